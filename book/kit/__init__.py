@@ -1,0 +1,5 @@
+"""What the chapters use to show their results: numbers for prose, figures, tables and claims."""
+
+from book.kit.show import DATA, figure, glue, say, start, table
+
+__all__ = ["DATA", "figure", "glue", "say", "start", "table"]

@@ -1,0 +1,11 @@
+# Dependencies are listed in pyproject.toml and pinned in constraints.txt.
+name: reelib
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - make
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .[test]
