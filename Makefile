@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN ?= .venv/bin
 READY ?= .venv/ready
 export PATH := $(abspath $(BIN)):$(PATH)
+export TQDM_DISABLE := 1
 
 NOTEBOOKS := $(wildcard $(addsuffix /*.py,$(addprefix book/,cascade photos control jobs reference)))
 PAGES := $(NOTEBOOKS:.py=.ipynb)

@@ -2,6 +2,7 @@
 
 import html
 import io
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ DATA = ROOT / "data"
 
 
 def start() -> None:
-    """Set a chapter's look."""
+    """Set a chapter's look, with no progress bars."""
+    os.environ["TQDM_DISABLE"] = "1"
     plots.use_theme()
     pd.set_option("display.precision", 4)
 
