@@ -8,7 +8,7 @@ numbers are its arguments, so one compilation serves every seed, epoch count and
 import os
 import threading
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,6 +50,7 @@ def backend() -> tuple[Any, Any]:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     # A second thread doubles the CPU time of such small steps, and shortens none of them.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     import keras
     import tensorflow as tf
@@ -87,9 +88,10 @@ def train(
     progress
         The label of a progress bar, or None for no bar. `TQDM_DISABLE=1` hides every bar.
     """
-    for name, count in {"epochs": epochs, "batch_size": batch_size}.items():
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name} is {count!r}; it must be a whole number, 1 or more")
+    check_count("epochs", epochs)
+    check_count("batch_size", batch_size)
+    if not np.all(np.greater_equal(learning_rate, 0)):
+        raise ValueError(f"learning_rate is {learning_rate}; it must be 0 or more")
     tf, _ = backend()
     program, rng = _program(network), np.random.default_rng(seed)
     rows, steps = len(X), -(-len(X) // batch_size)
@@ -131,6 +133,12 @@ def predict(network: Network, weights: Weights, X: np.ndarray) -> np.ndarray:
     return program.predict(program.flatten(weights), X)
 
 
+def check_count(name: str, count: Any, least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `least`."""
+    if not isinstance(count, int | np.integer) or count < least:
+        raise ValueError(f"{name} is {count!r}; it must be a whole number, {least} or more")
+
+
 def _padded(table: np.ndarray, rows: int) -> np.ndarray:
     padded = np.zeros((rows, *table.shape[1:]), np.float32)
     padded[: len(table)] = table
@@ -159,7 +167,7 @@ class _Program:
         for layer in self.model.layers:
             plain = type(layer) is keras.layers.Conv1D and layer.padding == "same"
             if plain and (*layer.strides, *layer.dilation_rate, layer.groups) == (1, 1, 1):
-                layer.convolution_op = _convolve
+                layer.call = partial(_convolve, layer)
         self.epoch = _traced_once(tf.function(self._epoch, jit_compile=True, autograph=False))
         shapes = [tf.TensorSpec([sum(self.sizes)]), tf.TensorSpec(self.model.input_shape)]
         self.forward = tf.function(self._forward, autograph=False).get_concrete_function(*shapes)
@@ -256,14 +264,15 @@ def _dropout(rate: float, key: Any) -> Callable[..., Any]:
     return call
 
 
-def _convolve(inputs: Any, kernel: Any) -> Any:
+def _convolve(layer: Any, inputs: Any) -> Any:
     """A "same" convolution as one matrix product, which XLA runs much faster on short rows."""
     tf, _ = backend()
-    (size, channels, filters), length = kernel.shape, inputs.shape[1]
+    (size, channels, filters), length = layer.kernel.shape, inputs.shape[1]
     padded = tf.pad(inputs, [(0, 0), ((size - 1) // 2, size // 2), (0, 0)])
     windows = tf.concat([padded[:, k : k + length] for k in range(size)], 2)
-    product = tf.reshape(windows, (-1, size * channels)) @ tf.reshape(kernel, (-1, filters))
-    return tf.reshape(product, (-1, length, filters))
+    product = tf.reshape(windows, (-1, size * channels)) @ tf.reshape(layer.kernel, (-1, filters))
+    product += layer.bias if layer.use_bias else 0
+    return layer.activation(tf.reshape(product, (-1, length, filters)))
 
 
 def _traced_once(function: Any) -> Callable[..., Any]:
