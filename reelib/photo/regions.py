@@ -1,0 +1,117 @@
+"""Segmentation: where in a photo the liquid is, and the backdrop that lights it.
+
+Edges cut the photo into smooth patches, and patches of one colour are joined, since glare and
+walls split both the liquid and the backdrop. The liquid is the large, coloured patch inside.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from reelib.photo.images import Box, Photo, PhotoError
+
+SIDE = 160  # pixels on the longer side at which patches are found
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+class Region(NamedTuple):
+    """Boolean masks shaped like the photo, and the liquid's box as (x, y, width, height).
+
+    `backdrop` is all False on a dark background. `alone` says that nothing stands out from the
+    frame, which is then either a tight crop of the liquid or an empty bench.
+    """
+
+    liquid: np.ndarray
+    backdrop: np.ndarray
+    box: Box
+    alone: bool
+
+
+class _Patch(NamedTuple):
+    mask: np.ndarray
+    area: float
+    colour: np.ndarray
+
+
+def find_liquid(photo: Photo, box: Box | None = None) -> Region:
+    """Find the liquid, or take it to be in `box`, and find the lit backdrop around it."""
+    height, width = photo.rgb.shape[:2]
+    patches = _patches(photo.rgb)
+
+    def enlarge(mask: np.ndarray) -> np.ndarray:
+        return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+    if box:
+        liquid = np.zeros((height, width), np.uint8)
+        liquid[box[1] : box[1] + box[3], box[0] : box[0] + box[2]] = 1
+        colour = np.median(photo.rgb[liquid > 0], axis=0)
+        others = [p for p in patches if enlarge(p.mask)[liquid > 0].mean() < 0.3]
+    elif patches:
+        chosen = _choose(patches)
+        liquid, colour = enlarge(chosen.mask), chosen.colour
+        others = [p for p in patches if p is not chosen]
+    else:
+        raise PhotoError("no even patch of liquid was found; give its box, or move closer")
+    x, y, across, down = cv2.boundingRect(liquid)
+    lit = [p for p in others if p.area > 0.04 and p.colour.max() > max(0.25, 0.8 * colour.max())]
+    backdrop = np.zeros_like(liquid)
+    if lit:
+        backdrop = enlarge(max(lit, key=lambda p: p.area * p.colour.mean() ** 4).mask)
+        backdrop[y : y + down, x : x + across] = 0
+    alone = not box and across * down > 0.8 * width * height
+    return Region(liquid > 0, backdrop > 0, (x, y, across, down), alone)
+
+
+def _patches(rgb: np.ndarray) -> list[_Patch]:
+    """The smooth patches of each colour, largest first."""
+    scale = min(1, SIDE / max(rgb.shape))
+    size = [max(1, round(scale * length)) for length in rgb.shape[1::-1]]
+    small = cv2.blur(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), (2, 2))
+    edges = cv2.transform(cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _SQUARE), np.ones((1, 3)))
+    smooth = (edges < 0.025 + 2.5 * np.median(edges[::3, ::3])).astype(np.uint8)
+    smooth = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, _SQUARE)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(smooth, connectivity=4)
+    areas = stats[1:, cv2.CC_STAT_AREA] / labels.size
+    patches: list[_Patch] = []
+    for k in np.argsort(-areas)[: min(24, (areas > 0.001).sum())]:
+        mask = (labels == k + 1).astype(np.uint8)
+        colour = np.array(cv2.mean(small, mask)[:3])
+        for j, patch in enumerate(patches):
+            gap = patch.colour - colour
+            if np.ptp(gap) < 0.012 and abs(gap.mean()) < 0.02:
+                patches[j] = _Patch(patch.mask | mask, patch.area + areas[k], patch.colour)
+                break
+        else:
+            patches.append(_Patch(mask, areas[k], colour))
+    return patches
+
+
+def _choose(patches: list[_Patch]) -> _Patch:
+    """The patch most like a liquid: large, coloured, clear of the frame and around nothing."""
+    outer = max(patches, key=lambda p: (_rim(p.mask), p.area))
+    white = outer.colour / outer.colour.max() if outer.colour.min() > 0.25 else np.ones(3)
+
+    def is_light(patch: _Patch) -> bool:  # glare on a tight crop, or the panel beside it
+        paler = np.ptp(patch.colour) < np.ptp(outer.colour)
+        return bool(paler and outer.colour.max() > 0.25 and (patch.colour > outer.colour).all())
+
+    inner = [p for p in patches if p is not outer and p.area > 0.003 and not is_light(p)]
+
+    def merit(patch: _Patch) -> float:
+        x, y, across, down = cv2.boundingRect(patch.mask)
+        held = sum(
+            other.mask[y : y + down, x : x + across].sum()
+            for other in inner
+            if (other.colour < patch.colour).all()
+        )
+        tint = np.ptp(patch.colour / white) + 0.02 * patch.colour.max()
+        surrounds = held > 0.03 * patch.mask.sum()
+        return np.sqrt(patch.area) * tint * (1 - _rim(patch.mask)) ** 2 * (0.02 if surrounds else 1)
+
+    return max(inner, key=merit, default=outer)
+
+
+def _rim(mask: np.ndarray) -> float:
+    """The share of the frame's edge that a mask covers."""
+    return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
