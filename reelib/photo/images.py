@@ -5,8 +5,9 @@ import struct
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -28,7 +29,8 @@ class PhotoError(ValueError):
     """A photo that cannot be used. The message gives the cause and the remedy."""
 
 
-class Photo(NamedTuple):
+@dataclass(eq=False)
+class Photo:
     """An upright photo. `rgb` is float32 sRGB from 0 to 1, by row, column and channel.
 
     Each of its pixels is the mean of `step` by `step` of the file's. `clipped` marks the pixels

@@ -5,6 +5,7 @@ walls split both the liquid and the backdrop. The liquid is the large, coloured 
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -34,19 +35,24 @@ class _Patch(NamedTuple):
     colour: np.ndarray
 
 
+# Many boxes may share one photo.
+_KNOWN: WeakKeyDictionary[Photo, list[_Patch]] = WeakKeyDictionary()
+
+
 def find_liquid(photo: Photo, box: Box | None = None) -> Region:
     """Find the liquid, or take it to be in `box`, and find the lit backdrop around it."""
     height, width = photo.rgb.shape[:2]
-    patches = _patches(photo.rgb)
+    patches = _KNOWN[photo] = _KNOWN.get(photo) or _patches(photo.rgb)
 
     def enlarge(mask: np.ndarray) -> np.ndarray:
         return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
     if box:
         liquid = np.zeros((height, width), np.uint8)
-        liquid[box[1] : box[1] + box[3], box[0] : box[0] + box[2]] = 1
-        colour = np.median(photo.rgb[liquid > 0], axis=0)
-        others = [p for p in patches if enlarge(p.mask)[liquid > 0].mean() < 0.3]
+        inside = np.s_[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
+        liquid[inside] = 1
+        colour = np.median(photo.rgb[inside], axis=(0, 1))
+        others = [p for p in patches if p.area > 0.04 and enlarge(p.mask)[inside].mean() < 0.3]
     elif patches:
         chosen = _choose(patches)
         liquid, colour = enlarge(chosen.mask), chosen.colour
