@@ -55,7 +55,9 @@ def recognise(headers: Sequence[str]) -> list[str]:
     paper = {f"x{i}": name for i, name in enumerate(PAPER, 1)}
     if not {"x10", "x11"} <= set(keys) or {"x0", "x15"} & set(keys):
         paper = {}
-    return [paper.get(k) or known(header) for k, header in zip(keys, headers, strict=True)]
+    names = [paper.get(k) or known(header) for k, header in zip(keys, headers, strict=True)]
+    # Without photos, Y is more likely yttrium than the edge of a box.
+    return [name if "photo" in names or name not in BOX else "" for name in names]
 
 
 def is_assay(name: str) -> bool:

@@ -5,8 +5,9 @@ import io
 import os
 import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, Image, display
 
-from reelib.files import new_folder, replacing, split_sheet
+from reelib.files import naming, new_folder, replacing, split_sheet
 from reelib.storage import save
 from reelib.tables import write_csv
 
@@ -79,6 +80,16 @@ class Report:
         """Add a paragraph."""
         self._add(f"<p>{escape(text)}</p>")
 
+    def warn(self, text: str) -> None:
+        """Add a paragraph that is also shown at the command line."""
+        self.say(text)
+        self.progress(text)
+
+    def unused(self, names: list[str]) -> None:
+        """List the columns that played no part, so that a misspelt header is noticed."""
+        if names:
+            self.warn(f"Columns not used: {', '.join(names)}.")
+
     def table(self, frame: pd.DataFrame, caption: str, digits: int = 4) -> None:
         """Add the first rows of a table."""
 
@@ -103,11 +114,38 @@ class Report:
         drawing, png = plt.gcf(), io.BytesIO()
         drawing.savefig(png, format="png", dpi=130, facecolor="white", bbox_inches="tight")
         plt.close(drawing)
-        width, data = round(100 * drawing.get_figwidth()), base64.b64encode(png.getvalue()).decode()
+        width = round(100 * drawing.get_figwidth())
         display(Image(png.getvalue(), alt=alt, width=width))
-        tag = f'<img src="data:image/png;base64,{data}" alt="{escape(alt)}" width="{width}">'
-        self._parts.append(tag)
+        self._parts.append(_picture(png.getvalue(), "png", alt, width))
         self._add(self._caption(caption))
+
+    def regions(self, paths: pd.Series, pictures: Iterable[Any]) -> None:
+        """Add a small picture of each photo that could be read, from `photo.drawing.pictures`."""
+        from PIL.Image import fromarray
+
+        tiles = ""
+        for (row, path), pixels in zip(paths.items(), pictures, strict=True):
+            if pixels is not None:
+                small, jpeg = fromarray(pixels), io.BytesIO()
+                small.thumbnail((240, 240))
+                small.save(jpeg, "jpeg", quality=80)
+                label = f"Row {row}: {Path(path).name}"
+                picture = _picture(jpeg.getvalue(), "jpeg", label, 150)
+                tiles += f'<div style="width: 150px">{picture}<br>{escape(label)}</div>'
+        style = (
+            "display: flex; flex-wrap: wrap; gap: 8px; font-size: .7rem; overflow-wrap: anywhere"
+        )
+        self.heading("What was measured")
+        caption = "Orange marks the liquid that was measured, and blue any lit backdrop."
+        self._add(f'<div style="{style}">{tiles}</div>{self._caption(caption)}')
+
+    @contextmanager
+    def about(self, path: str) -> Iterator[None]:
+        """Work on a file's rows: an error names the file, and a warning joins the report."""
+        with naming(path), warnings.catch_warnings(record=True) as caught:
+            yield
+        for text in dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning):
+            self.warn(text)
 
     def finish(self, results: Mapping[str, Any]) -> None:
         """Write the tables or model, and the report. None replaces a file until all are whole."""
@@ -131,6 +169,11 @@ class Report:
     def _add(self, html: str) -> None:
         self._parts.append(html)
         display(HTML(html))
+
+
+def _picture(data: bytes, kind: str, alt: str, width: int) -> str:
+    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return f'<img src="{source}" alt="{escape(alt)}" width="{width}">'
 
 
 def _write(contents: Any, path: Path) -> None:

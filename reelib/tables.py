@@ -38,10 +38,19 @@ class Sheet(NamedTuple):
     that were marked with a % sign, and are fractions in `values`.
     """
 
-    path: Path
     values: pd.DataFrame
     written: pd.DataFrame
     per_cent: list[str]
+
+    def beside(self, results: pd.DataFrame) -> pd.DataFrame:
+        """The file's rows, then the results. A column whose name they take gains `_given`."""
+        taken = [*self.written, *results]
+
+        def free(name: str) -> str:
+            return free(f"{name}_given") if name in taken else name
+
+        clashes = {name: free(name) for name in results}
+        return self.written.rename(columns=clashes).join(results)
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
@@ -59,7 +68,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
 
 
 def read_sheet(path: str | Path, numeric: Collection[str] = ()) -> Sheet:
-    """Read a table for a job. The user's columns named in `numeric` must hold numbers."""
+    """Read a table for a job. The columns named in `numeric` must be there, and hold numbers."""
     file, tab = split_sheet(path)
     with naming(path):
         if file.stat().st_size > MAX_BYTES:
@@ -72,6 +81,8 @@ def read_sheet(path: str | Path, numeric: Collection[str] = ()) -> Sheet:
         names = [asked.get(columns.key(h)) or k or h for h, k in zip(headers, known, strict=True)]
         if twice := [h for h, name in zip(headers, names, strict=True) if names.count(name) > 1]:
             raise ValueError(f"the columns {' and '.join(twice)} share a name; rename one")
+        if missing := [name for name in numeric if name not in names]:
+            raise ValueError(f"there is no column {missing[0]}; it has {', '.join(headers)}")
         written.columns = names
 
         measured = {*known} - {"", *columns.OTHERS, *columns.BOX} | {*numeric}
@@ -91,7 +102,7 @@ def read_sheet(path: str | Path, numeric: Collection[str] = ()) -> Sheet:
         paths = written["photo"].str.strip().str.strip('"').str.replace("\\", "/")
         folder = file.absolute().parent
         values["photo"] = paths.where(paths != "").map(lambda p: str(folder / p), "ignore")
-    return Sheet(Path(path), pd.DataFrame(values), written, per_cent)
+    return Sheet(pd.DataFrame(values), written, per_cent)
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

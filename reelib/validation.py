@@ -1,5 +1,6 @@
 """How the jobs judge a fit: on rows that it did not see, beside a dummy that gives the mean."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -63,7 +64,11 @@ def validate(
     for number, (train, test) in enumerate(pairs, 1):
         progress(f"Validating, {number} of {len(pairs)}")
         seen = y.iloc[train].dropna(axis=1, how="all")
-        copy = clone(model).set_params(refuse=False).fit(X.iloc[train], seen, **options)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the fit to all rows gives them
+                copy = clone(model).set_params(refuse=False).fit(X.iloc[train], seen, **options)
+        except ValueError as error:
+            raise ValueError(f"validation fits only {len(train)} rows, and {error}") from error
         answers = copy.predict_table(X.iloc[test])
         for name in seen:
             predicted.loc[answers.index, name] = answers[f"{name}_predicted"]

@@ -35,6 +35,17 @@ class Records(NamedTuple):
     faults: list[str]
     unused: list[str]
 
+    def inputs(self, names: Sequence[str]) -> pd.DataFrame:
+        """The named columns, with export fractions worked out from the flows if they are absent."""
+        table = self.given.assign(**self.cases)
+        if {"extractant", "scrub", "feed_mode"} <= set(table):
+            export = table.extractant - table.scrub + table.feed_mode
+            table = table.assign(organic_fraction=export, aqueous_fraction=1 - export)
+        table = table.assign(**self.cases)
+        if missing := [name for name in names if name not in table]:
+            raise ValueError(f"the model needs the column {missing[0]}; add it, or give a constant")
+        return table[list(names)]
+
 
 def read_records(table: pd.DataFrame, constants: str = "") -> Records:
     """Convert a table's operating points to mole fractions, and moles per mole of feed.
@@ -93,6 +104,16 @@ def read_records(table: pd.DataFrame, constants: str = "") -> Records:
                 raise ValueError(f"column {meter}: it needs {' and '.join(missing)} beside it")
     cases[np.array(faults) != ""] = np.nan
     return Records(given, cases, faults, [name for name in table if name not in used])
+
+
+def chosen_elements(text: str, elements: Sequence[str]) -> list[str]:
+    """The feed's elements that a parameter such as "Pr,Nd", "pr + nd" or "PrNd" names."""
+    spelt = {element.lower(): element for element in elements}
+    words = re.findall(r"[A-Z][a-z]|\w+", text) if set(elements) <= set(columns.ELEMENTS) else []
+    chosen = {spelt.get(word.lower(), word) for word in words or re.findall(r"\w+", text)}
+    if not chosen < set(elements):
+        raise ValueError(f"extracted is {text}; choose some, but not all, of {', '.join(elements)}")
+    return [element for element in elements if element in chosen]
 
 
 def oxide_mass(element: str) -> float:
