@@ -62,7 +62,7 @@ class VirtualBench:
     balanced_for: str = "D65"
     auto_white: bool = False
     cuvette: str = "square"
-    path_cm: float = 2.0
+    path_cm: float = 1.0
     background: str = "panel"
     haze: float = 0.0
     exposure: float = 0.62
