@@ -90,7 +90,8 @@ class VirtualBench:
         0.8 to 1.2 if absent; or else a column such as `Nd_mol_l` for each solute in `bands`.
         Files are named at random from the seed, so another seed overwrites nothing.
         """
-        rng, paths = np.random.default_rng(seed), []
+        rng = np.random.default_rng(seed)
+        paths: list[str] = []
         Path(folder).mkdir(parents=True, exist_ok=True)
         options = {
             "jpeg": [cv2.IMWRITE_JPEG_QUALITY, self.quality],

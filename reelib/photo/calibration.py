@@ -1,134 +1,147 @@
-"""From colours to contents: the calibration, the surface its colours lie on, and a lamp's map.
+"""From colours to contents: the calibration, where its colours lie, and a new lamp's map.
 
 A colour is five numbers: three log transmittances, then the panel's log brightness and its log
 ratio of red to blue. The last two matter only if the camera's tone curve or the lamp's drift
-leaks into the first three. All state is plain data.
+leaks into the first three. Without a panel they are zero, and the three are log intensities.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from reelib.photo import process
 
 Calibration = dict[str, Any]
-# Colours closer than this count as the same: saving a photo again moves its colour as far.
-ROUNDING = 0.002
-_STEP = 1e-4
+
+ROUNDING = 0.002  # how far a colour moves when its photo is merely saved again
+# Whether a reader is curved, how many inputs it takes, and a cost that gives ties to the simpler.
+_FORMS = [(False, 1, 0), (False, 3, 1), (True, 3, 3), (True, 5, 5)]
+# How far each term of a lamp's map may stray: an offset, the three channels, and a bend.
+_PRIOR = np.array([0.3, 1, 1, 1, 0.3])
 
 
 class Estimate(NamedTuple):
-    """By row: the content and its variance, and the colour's three distances from the standards.
+    """By row: the content, its variance, and two ways for a colour to be unlike the standards.
 
-    The distances are in standard deviations, along the standards' principal axes, each given the
-    ones before it. With two solutes these are composition, strength, and the way off the surface.
+    `off_track` is its distance from the usual colour at that content, as when the liquid is much
+    stronger. `off_surface` is its distance from the surface that the standards' colours span, as
+    when it is turbid. Each is 1 at the most that a good photo should show.
     """
 
     value: np.ndarray
     variance: np.ndarray
-    distances: np.ndarray
+    off_track: np.ndarray
+    off_surface: np.ndarray
 
 
-def best_reader(colours: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+def student(probability: float, samples: int) -> float:
+    """Student's quantile, with few degrees of freedom since the kernel is fitted as well."""
+    return float(special.stdtrit(max(4, samples / 3), probability))
+
+
+def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
     """Fit a straight line and a few curves, and keep the one with the most evidence."""
-    spread = colours[:, :3] - colours[:, :3].mean(axis=0)
-    # The second view gives brightness an axis of its own, so that it can be ignored.
-    views = _axes(spread, spread), _axes(spread, spread - spread.mean(axis=1, keepdims=True))
-    options = [(view, False, 3) for view in views] + [(view, True, 3) for view in views]
-    options += [(view, True, 5) for view in views if np.ptp(colours[:, 3]) > 0]
+    spread = colours - colours.mean(axis=0)
     readers = []
-    for view, curved, used in options:
-        axes = np.eye(5)[:, :used]
-        axes[:3, :3] = view
-        reader = process.fit((colours - colours.mean(axis=0)) @ axes, y, curved)
-        reader["cost"] += 2 * curved + 2 * (used > 3)  # a tie goes to the simpler
-        readers.append(reader | {"axes": axes})
+    # The second view gives brightness an axis of its own, so that it can be ignored.
+    for leading in (spread[:, :3], spread[:, :3] - spread[:, :3].mean(axis=1, keepdims=True)):
+        axes = _axes(leading)
+        sd = (spread @ axes[:, :3]).std(axis=0) + ROUNDING
+        axes[:, :3] /= np.sqrt(sd * sd.max())  # only halfway to equal: a thin axis is mostly noise
+        for curved, used, handicap in _FORMS[: 4 if colours[:, 3].any() else 3]:
+            reader = process.fit(spread @ axes[:, :used], y, curved)
+            reader["cost"] += handicap
+            readers.append(reader | {"axes": axes[:, :used]})
     return min(readers, key=lambda reader: reader["cost"])
 
 
-def calibrate(colours: np.ndarray, reader: dict[str, Any]) -> Calibration:
+def calibrate(colours: np.ndarray, y: np.ndarray, reader: process.Process) -> Calibration:
     """Add to a reader what is needed to tell whether a colour is like its standards'."""
     centre = colours.mean(axis=0)
     spread = colours - centre
-    axes = np.eye(5)[:, : reader["axes"].shape[1]]
-    axes[:3, :3] = np.linalg.svd(spread[:, :3], full_matrices=False)[2].T
-    along = spread @ axes
-    unit = along[:, 0].std() + ROUNDING
-    surface = [process.fit(_given(along, k, unit), along[:, k]) for k in (1, 2)]
-    return {
+    axes = _axes(spread[:, :3])[:, : max(3, reader["axes"].shape[1])]
+    axes[:, :2] /= (spread @ axes[:, 0]).std() + ROUNDING
+    along, margin = spread @ axes, np.ptp(y) * (0.1 + 2 / len(y))
+    contents = (y[:, None] - reader["centre"]) / reader["scale"]
+    calibration = {
         **{"centre": centre, "low": spread.min(axis=0), "high": spread.max(axis=0)},
-        **{"reader": reader, "axes": axes, "unit": float(unit), "surface": surface},
-        **{"map": np.zeros((_TERMS, 3)), "map_root": np.zeros((3 * _TERMS, 0)), "misfit": 0.0},
+        **{"reader": reader, "axes": axes, "ends": np.array([y.min() - margin, y.max() + margin])},
+        # Against a panel, a liquid that absorbs nothing has this colour under any lamp.
+        "clear": -centre[:3] if centre[3] else np.zeros(3),
+        "track": [process.fit(contents, channel) for channel in spread[:, :3].T],
+        "surface": process.fit(np.delete(along, 2, axis=1), along[:, 2]),
+        **{"map": np.zeros((len(_PRIOR), 3)), "map_root": None, "misfit": 0.0},
     }
+    usual, size = _track(calibration, y)
+    widest = np.max(np.linalg.norm(spread[:, :3] - usual, axis=1) / size)
+    return calibration | {"widest": float(widest)}
 
 
 def estimate(calibration: Calibration, colours: np.ndarray) -> Estimate:
-    """Read colours, carrying the doubt about a new lamp's map into every variance."""
+    """Read colours, carrying the doubt about a new lamp's map into the variance and the limits."""
     spread = _spread(calibration, colours)
-    terms = _terms(calibration, spread)
+    terms, samples = _terms(calibration, spread), len(calibration["reader"]["x"])
     spread[:, :3] += terms @ calibration["map"]
-    means, variances = _evaluate(calibration, spread)
+    means, variances = _read(calibration, spread)
+    blur = np.zeros((len(spread), 3, 3))  # covariance of the mapped colour
     if calibration["misfit"]:
-        slopes = _slopes(calibration, spread, means)
-        by_map = np.einsum("nt,nkc->nktc", terms, slopes).reshape(len(spread), 4, 3 * _TERMS)
-        variances += ((by_map @ calibration["map_root"]) ** 2).sum(axis=2)
-        variances += calibration["misfit"] ** 2 * (slopes**2).sum(axis=2)
-    return Estimate(means[:, 0], variances[:, 0], means[:, 1:] / np.sqrt(variances[:, 1:]))
+        root = np.einsum("nt,tck->nck", terms, calibration["map_root"])
+        blur = root @ root.swapaxes(1, 2) + calibration["misfit"] ** 2 * np.eye(3)
+        slopes = _slopes(calibration, spread)
+        variances += np.einsum("nkc,ncd,nkd->nk", slopes, blur, slopes)
+    usual, size = _track(calibration, means[:, 0])
+    allowed = (1.3 + 10 / samples) * calibration["widest"] * size
+    allowed = np.sqrt(allowed**2 + 9 * blur.trace(axis1=1, axis2=2) + (10 * ROUNDING) ** 2)
+    off_track = np.linalg.norm(spread[:, :3] - usual, axis=1) / allowed
+    off_surface = np.abs(means[:, 1]) / np.sqrt(variances[:, 1]) / student(0.9998, samples)
+    return Estimate(means[:, 0], variances[:, 0], off_track, off_surface)
 
 
 def remap(calibration: Calibration, colours: np.ndarray, y: np.ndarray) -> Calibration:
     """Find the map from a new lamp's colours to the old, from a few standards under the new.
 
-    The map is nearly the identity. Mapped, each standard must read as its assay and lie on the
-    old surface. How far the map may stray is chosen by the evidence (Laplace's approximation).
+    The map is nearly the identity. Mapped, each standard must read as its assay, lie on the old
+    surface and be near the usual colour. How far the map may stray from the identity is chosen
+    by the evidence, in Laplace's approximation.
     """
-    centre = calibration["centre"].copy()
-    centre[4] = colours[:, 4].mean()
-    calibration = calibration | {"centre": centre}
+    calibration = calibration | {"centre": np.r_[calibration["centre"][:4], colours[:, 4].mean()]}
     spread = _spread(calibration, colours)
-    terms, reader = _terms(calibration, spread), calibration["reader"]
-    alike = np.abs(process.predict(reader, reader["x"])[0] - y[:, None]).argmin(axis=1)
-    old = reader["x"][alike] @ np.linalg.pinv(reader["axes"])
-    near = np.c_[old[:, :3], spread[:, 3:]]
-    means, variances = _evaluate(calibration, near)
-    steep = (_slopes(calibration, near, means) ** 2).sum(axis=2)
-    wanted = np.c_[y, np.zeros((len(y), 3))]
+    terms, (usual, size) = _terms(calibration, spread), _track(calibration, y)
+    near = np.c_[usual, spread[:, 3:]]
+    variances = np.c_[
+        _read(calibration, near)[1], np.outer((calibration["widest"] * size / 2) ** 2, [1, 1, 1])
+    ]
+    steep = np.c_[(_slopes(calibration, near) ** 2).sum(axis=2), np.ones((len(y), 3))]
+    wanted, shift = np.c_[y, np.zeros(len(y)), usual], (usual - spread[:, :3]).mean(axis=0)
 
-    def solve(size: float) -> tuple[float, Calibration]:
-        prior = np.repeat(size * _PRIOR, 3)
-        prior[:3] += np.abs(near - spread)[:, :3].mean(axis=0) * (calibration["high"][3] == 0)
-        misfit = _MISFIT * size
+    def solve(stray: float) -> tuple[float, Calibration]:
+        prior, misfit = np.outer(stray * _PRIOR, [1, 1, 1]), 0.02 * stray
+        if not calibration["clear"].any():  # with no panel, the offset carries the lamp's colour
+            prior[0] += np.abs(shift)
         sd = np.sqrt(variances + misfit**2 * steep)
 
-        def moved(scaled: np.ndarray) -> np.ndarray:
-            return np.c_[spread[:, :3] + terms @ (scaled * prior).reshape(-1, 3), spread[:, 3:]]
-
         def misses(scaled: np.ndarray) -> np.ndarray:
-            return np.r_[((_evaluate(calibration, moved(scaled))[0] - wanted) / sd).ravel(), scaled]
+            moved = spread[:, :3] + terms @ (scaled.reshape(-1, 3) * prior)
+            seen = np.c_[_read(calibration, np.c_[moved, spread[:, 3:]])[0], moved]
+            return np.r_[((seen - wanted) / sd).ravel(), scaled]
 
-        start = np.zeros(len(prior))
-        start[:3] = (near - spread)[:, :3].mean(axis=0) / prior[:3]
-        found = optimize.least_squares(misses, start, diff_step=None, method="lm", ftol=1e-4)
+        start = np.r_[shift / prior[0], np.zeros(prior.size - 3)]
+        found = optimize.least_squares(
+            misses, start, lambda at: optimize.approx_fprime(at, misses, 1e-4), ftol=1e-4
+        )
         factor = np.linalg.cholesky(found.jac.T @ found.jac)
-        cost = found.cost + np.log(factor.diagonal()).sum() + np.log(sd).sum()
-        root = prior[:, None] * np.linalg.inv(factor).T
-        mapping = (found.x * prior).reshape(-1, 3)
-        return cost, calibration | {"map": mapping, "map_root": root, "misfit": misfit}
+        root = prior[..., None] * np.linalg.inv(factor).T.reshape(*prior.shape, -1)
+        new = {"map": found.x.reshape(-1, 3) * prior, "map_root": root, "misfit": misfit}
+        return found.cost + np.log(factor.diagonal()).sum() + np.log(sd).sum(), calibration | new
 
     return min(map(solve, (0.01, 0.04, 0.1, 0.25)), key=lambda pair: pair[0])[1]
 
 
-# The map's terms: an offset, the three transmittances, and a bend along the main axis.
-_PRIOR = np.array([0.3, 1, 1, 1, 0.3])
-_TERMS, _MISFIT = len(_PRIOR), 0.02
-
-
-def _terms(calibration: Calibration, spread: np.ndarray) -> np.ndarray:
-    # Against a panel, a colourless liquid stays colourless under any lamp.
-    origin = calibration["centre"][:3] * (calibration["high"][3] > 0)
-    main = spread[:, :3] @ calibration["axes"][:3, 0]
-    return np.c_[np.ones(len(spread)), spread[:, :3] + origin, main**2]
+def _axes(spread: np.ndarray) -> np.ndarray:
+    axes = np.eye(5)
+    axes[:3, :3] = np.linalg.svd(spread, full_matrices=False)[2].T
+    return axes
 
 
 def _spread(calibration: Calibration, colours: np.ndarray) -> np.ndarray:
@@ -137,29 +150,33 @@ def _spread(calibration: Calibration, colours: np.ndarray) -> np.ndarray:
     return spread
 
 
-def _evaluate(calibration: Calibration, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and variances, in columns: the content, then the three offsets from the standards."""
-    reader, unit, along = calibration["reader"], calibration["unit"], spread @ calibration["axes"]
-    parts = [process.predict(reader, spread @ reader["axes"])]
-    parts.append((along[:, 0], np.full(len(along), unit**2)))
-    for k, sheet in enumerate(calibration["surface"], start=1):
-        expected, variance = process.predict(sheet, _given(along, k, unit))
-        parts.append((along[:, k] - expected, variance + ROUNDING**2))
-    means, variances = np.transpose(parts, (1, 2, 0))
-    return means, variances
+def _terms(calibration: Calibration, spread: np.ndarray) -> np.ndarray:
+    main = calibration["axes"][:3, 0]
+    bend = (spread[:, :3] @ main) ** 2 / (main @ main)
+    return np.c_[np.ones(len(spread)), spread[:, :3] - calibration["clear"], bend]
 
 
-def _slopes(calibration: Calibration, spread: np.ndarray, means: np.ndarray) -> np.ndarray:
-    nudged = [_evaluate(calibration, spread + step)[0] for step in _STEP * np.eye(5)[:3]]
-    return (np.stack(nudged, axis=2) - means[..., None]) / _STEP
+def _track(calibration: Calibration, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The usual colour at each content, and a size that the scatter about it grows with."""
+    reader, clear = calibration["reader"], calibration["clear"]
+    contents = (y.clip(*calibration["ends"])[:, None] - reader["centre"]) / reader["scale"]
+    usual = np.transpose([process.predict(part, contents)[0] for part in calibration["track"]])
+    size = np.linalg.norm(usual - clear, axis=1) + np.linalg.norm(clear) / 2
+    return usual, size if clear.any() else np.ones(len(y))
 
 
-def _given(along: np.ndarray, k: int, unit: float) -> np.ndarray:
-    return np.c_[along[:, :k] / unit, along[:, 3:]]
+def _read(calibration: Calibration, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances, each in two columns: the content, and the height above the surface."""
+    reader, surface = calibration["reader"], calibration["surface"]
+    value, variance = process.predict(reader, spread @ reader["axes"])
+    along = spread @ calibration["axes"]
+    level, doubt = process.predict(surface, np.delete(along, 2, axis=1))
+    # Far from the standards the surface is unknown, which is no reason to accept a colour.
+    doubt = np.minimum(doubt, 3 * (surface["sizes"][0] * surface["scale"]) ** 2) + ROUNDING**2
+    return np.c_[value, along[:, 2] - level], np.c_[variance, doubt]
 
 
-def _axes(spread: np.ndarray, leading: np.ndarray) -> np.ndarray:
-    """Principal axes, scaled only halfway to equal spread, since a thin one is mostly noise."""
-    axes = np.linalg.svd(leading, full_matrices=False)[2].T
-    sd = (spread @ axes).std(axis=0) + ROUNDING
-    return axes / np.sqrt(sd * sd.max())
+def _slopes(calibration: Calibration, spread: np.ndarray) -> np.ndarray:
+    """How `_read`'s means change with each of the three channels."""
+    here, *nudged = (_read(calibration, spread + 1e-4 * step)[0] for step in np.eye(4, 5, -1))
+    return (np.stack(nudged, axis=2) - here[..., None]) / 1e-4

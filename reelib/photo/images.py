@@ -1,7 +1,5 @@
 """Image files as upright sRGB pixels, and the walk over a table of photos."""
 
-import os
-import struct
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
@@ -50,8 +48,8 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
     side
         The photo is halved for as long as its longer side keeps this many pixels.
     exact
-        Decode a JPEG in floating point. An ordinary decoder rounds to 8 bits, and on a smooth
-        patch that error does not average out.
+        Decode a JPEG to a fraction of a level. An ordinary decoder rounds to 8 bits, and on a
+        smooth patch that error does not average out.
     max_step
         The most that the photo may be reduced by.
     """
@@ -78,7 +76,7 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
         ) from None
     except Image.DecompressionBombError:
         raise PhotoError(f"{path} has more than {MAX_PIXELS:,} pixels; crop it") from None
-    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError, struct.error) as error:
+    except Exception as error:  # the decoders raise many kinds for a damaged file
         raise PhotoError(f"{path} cannot be read ({error}); save or copy it again") from None
 
 
@@ -91,21 +89,22 @@ def _decode(image: Any, path: str | Path, step: int, exact: bool) -> np.ndarray:
         deep = ";16" in str(image.tile[0].args)
         # Pillow's PNG reader would decode every pixel to look for a late EXIF chunk.
         turn = Image.Image.getexif(image).get(274, 1)
-    if exact and jpeg.is_ycbcr(image):
-        return _upright(_shrink(*jpeg.decode(path, step, image.size)), turn)
     if deep:  # Pillow keeps only 8 of the 16 bits
-        flags = cv2.IMREAD_UNCHANGED
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None:
             raise ValueError("its pixels are damaged")
-        return _upright(np.ascontiguousarray(_shrink(pixels, step)[..., ::-1]), turn)
+        return _upright(_shrink(pixels, step)[..., ::-1], turn)
     width, height = image.size
-    scaled = image.draft("RGB", (width // step, height // step))  # JPEG decoders can reduce
+    size = width // step, height // step
+    scaled = image.draft("RGB", size)  # a JPEG decoder can do some of the reducing
     done = round(width / scaled[1][2]) if scaled else 1
-    plain = image.mode == "RGB" and not image.has_transparency_data
-    pixels = np.asarray(image if plain else image.convert("RGBA"))
-    pixels = pixels[: height // done, : width // done]
-    return _upright(_shrink(pixels, step // done), image.getexif().get(274, 1))
+    if exact and jpeg.is_ycbcr(image):
+        pixels = jpeg.decode(Path(path).read_bytes(), size, image)
+    else:
+        plain = image.mode == "RGB" and not image.has_transparency_data
+        pixels = np.asarray(image if plain else image.convert("RGBA"))
+    pixels = _shrink(pixels[: height // done, : width // done], step // done)
+    return _upright(pixels, image.getexif().get(274, 1))
 
 
 def _shrink(pixels: np.ndarray, step: int) -> np.ndarray:
@@ -149,7 +148,7 @@ def measure_photos(
     reasons = [""] * len(table)
     rows_of = defaultdict(list)
     for row, path in enumerate(table["photo"]):
-        if isinstance(path, str | os.PathLike) and str(path).strip():
+        if isinstance(path, str | Path) and str(path).strip():
             rows_of[path].append(row)
         else:
             reasons[row] = "the photo column is blank; give the path of an image"

@@ -17,40 +17,38 @@ BLACK = 0.002  # added before logarithms, so that a channel that is wholly absor
 class Light(NamedTuple):
     """Natural logarithms of linear RGB: the liquid's, and the panel's behind it.
 
-    Their difference is the log transmittance. `panel` is NaN if there is no lit backdrop.
+    Their difference is the log transmittance. `panel` is NaN if there is no lit backdrop. The
+    rest are booleans. For a table of photos, each field has a first axis of rows.
     """
 
     liquid: np.ndarray
     panel: np.ndarray
-    liquid_clipped: bool
-    panel_clipped: bool
-    alone: bool
+    liquid_clipped: Any
+    panel_clipped: Any
+    alone: Any
 
 
 def measure_table(table: pd.DataFrame) -> tuple[Light, list[str]]:
     """Measure every photo: a `Light` of arrays by row, and the reason where there is none."""
     lights, reasons = measure_photos(table, measure, SIDE, exact=True, box_side=BOX_SIDE)
     blank = Light(np.full(3, np.nan), np.full(3, np.nan), False, False, False)
-    fields: Any = zip(*(light or blank for light in [blank, *lights]), strict=True)
+    fields = zip(*(light or blank for light in [blank, *lights]), strict=True)
     return Light(*(np.array(field)[1:] for field in fields)), reasons
 
 
 def measure(photo: Photo, box: Box | None = None) -> Light:
-    """Average the clear liquid, each pixel relative to the panel's light behind it."""
+    """Average the clear liquid, and the panel's light behind the same pixels."""
     region = find_liquid(photo, box)
     used, behind = clear_pixels(photo, region)
     x, y, width, height = region.box
     inside = np.s_[y : y + height, x : x + width]
     light = to_linear(photo.rgb[inside][used].astype(float))
     clipped = bool(photo.clipped[inside][used].mean() > 0.1)
-    if behind is None:
-        return Light(
-            np.log(light.mean(0) + BLACK), np.full(3, np.nan), clipped, False, region.alone
-        )
-    panel = behind[used].mean(axis=0)
-    passed = np.log((light / np.exp(behind[used])).mean(axis=0) + BLACK)
+    liquid, panel = np.log(light.mean(axis=0) + BLACK), np.full(3, np.nan)
+    if behind is not None:
+        panel = np.log(np.exp(behind[used]).mean(axis=0) + BLACK)
     burnt = np.count_nonzero(photo.clipped & region.backdrop) > 0.02 * region.backdrop.sum()
-    return Light(panel + passed, panel, clipped, bool(burnt), region.alone)
+    return Light(liquid, panel, clipped, bool(burnt), region.alone)
 
 
 def clear_pixels(photo: Photo, region: Region) -> tuple[np.ndarray, np.ndarray | None]:
@@ -81,8 +79,10 @@ def _panel(photo: Photo, region: Region) -> np.ndarray | None:
     whole = np.s_[: size[1] * cell, : size[0] * cell]
     mask = region.backdrop[whole].view(np.uint8) * 255
     rows, columns = np.nonzero(cv2.resize(mask, size, interpolation=cv2.INTER_AREA) == 255)
-    if len(rows) < 30:
-        return None
+    x, y, across, down = region.box
+    sides = (rows * cell < y + down / 2), (columns * cell < x + across / 2)
+    if len(rows) < 30 or any(side.all() or not side.any() for side in sides):
+        return None  # a fall-off cannot be carried across from one side alone
     coarse = cv2.resize(photo.rgb[whole], size, interpolation=cv2.INTER_AREA)
     light = np.log(to_linear(coarse[rows, columns].astype(float)) + 1e-6)
 
@@ -97,5 +97,4 @@ def _panel(photo: Photo, region: Region) -> np.ndarray | None:
         weights = np.linalg.solve(known[kept].T @ known[kept] + ridge, known[kept].T @ light[kept])
         miss = np.abs((light - known @ weights).sum(axis=1))
         kept = miss <= 4.5 * np.median(miss) + 0.01
-    x, y, across, down = region.box
     return terms(*np.mgrid[y : y + down, x : x + across] + 0.5) @ weights

@@ -24,7 +24,7 @@ def fit(x: np.ndarray, y: np.ndarray, curved: bool = True) -> Process:
     z, d = (y - centre) / scale, x.shape[1]
     rows = np.argsort(z)[:: -(-len(z) // _MOST_TUNED)]
     # Logarithms of the noise, the slopes, the curve's height and its inverse lengths.
-    prior = np.r_[-3, [0] * d, 0 if curved else -20, [-1.5] * d]
+    prior = np.r_[-3, [0] * d, 1 if curved else -20, [-2] * d]
     spread = np.r_[3, [2] * d, 2, [1.5] * d]
     bounds = np.c_[np.r_[-8, prior[1:] - 6], prior + 4]
     best = optimize.minimize(
@@ -51,12 +51,14 @@ def predict(process: Process, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, process["scale"] ** 2 * (unknown + sizes[0] ** 2)
 
 
-def _kernel(sizes: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The whole covariance, and the curve's part of it."""
+def _kernel(sizes: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The whole covariance, its Matérn 7/2 part, and that part's fall with half the distance²."""
     d = a.shape[1]
     slopes, height, rates = sizes[1 : d + 1], sizes[d + 1], sizes[d + 2 :]
-    curve = height**2 * np.exp(-cdist(a * rates, b * rates, "sqeuclidean") / 2)
-    return 10 + (a * slopes**2) @ b.T + curve, curve
+    r = np.sqrt(7) * cdist(a * rates, b * rates)
+    decay = height**2 * np.exp(-r)
+    curve = decay * (1 + r * (1 + r * (2 / 5 + r / 15)))
+    return 10 + (a * slopes**2) @ b.T + curve, curve, decay * (3 + r * (3 + r)) * 7 / 15
 
 
 def _cost(
@@ -64,15 +66,15 @@ def _cost(
 ) -> tuple[float, np.ndarray]:
     """Negative log posterior and its gradient (Rasmussen and Williams, eq. 5.8 and 5.9)."""
     sizes, d, eye = np.exp(logs), x.shape[1], np.eye(len(x))
-    whole, curve = _kernel(sizes, x, x)
+    whole, curve, fall = _kernel(sizes, x, x)
     factor = linalg.cho_factor(whole + sizes[0] ** 2 * eye, check_finite=False)
     inverse = linalg.cho_solve(factor, eye, check_finite=False)
     weights = inverse @ z
     pull = inverse - np.outer(weights, weights)
-    bent = pull * curve
+    bent = pull * fall
     by_rate = 2 * ((bent @ x) * x).sum(axis=0) - 2 * bent.sum(axis=0) @ x**2
     slope = np.r_[pull.trace(), ((pull @ x) * x).sum(axis=0), 0, by_rate] * sizes**2
-    slope[d + 1] = bent.sum()
+    slope[d + 1] = (pull * curve).sum()
     away = (logs - prior) / spread
     cost = z @ weights / 2 + np.log(factor[0].diagonal()).sum() + away @ away / 2
     return cost, slope + away / spread

@@ -79,6 +79,6 @@ def _curve(tag: bytes) -> np.ndarray:
         return np.interp(_LEVELS, np.linspace(0, 1, len(points)), points / 65535)
     kind = min(tag[9], 4)
     given = np.frombuffer(tag, ">i4", (1, 3, 4, 5, 7)[kind], 12) / 65536
-    g, a, b, c, d, e, f = *given, *(1, 1, 0, 0, 0, 0, 0)[len(given) :]
+    g, a, b, c, d, e, f = np.r_[given, [1, 1, 0, 0, 0, 0, 0][len(given) :]]
     power = np.maximum(a * _LEVELS + b, 0) ** g
     return power + c if kind < 3 else np.where(d <= _LEVELS, power + e, c * _LEVELS + f)

@@ -34,6 +34,10 @@ class _Patch(NamedTuple):
     area: float
     colour: np.ndarray
 
+    def holds(self, other: "_Patch") -> bool:
+        """Whether the other patch lies within this one's box."""
+        return cv2.boundingRect(self.mask | other.mask) == cv2.boundingRect(self.mask)
+
 
 # Many boxes may share one photo.
 _KNOWN: WeakKeyDictionary[Photo, list[_Patch]] = WeakKeyDictionary()
@@ -62,10 +66,10 @@ def find_liquid(photo: Photo, box: Box | None = None) -> Region:
     x, y, across, down = cv2.boundingRect(liquid)
     lit = [p for p in others if p.area > 0.04 and p.colour.max() > max(0.25, 0.8 * colour.max())]
     backdrop = np.zeros_like(liquid)
-    if lit:
+    alone = not box and across * down > 0.9 * width * height
+    if lit and not alone:
         backdrop = enlarge(max(lit, key=lambda p: p.area * p.colour.mean() ** 4).mask)
         backdrop[y : y + down, x : x + across] = 0
-    alone = not box and across * down > 0.8 * width * height
     return Region(liquid > 0, backdrop > 0, (x, y, across, down), alone)
 
 
@@ -82,40 +86,47 @@ def _patches(rgb: np.ndarray) -> list[_Patch]:
     patches: list[_Patch] = []
     for k in np.argsort(-areas)[: min(24, (areas > 0.001).sum())]:
         mask = (labels == k + 1).astype(np.uint8)
-        colour = np.array(cv2.mean(small, mask)[:3])
+        new = _Patch(mask, areas[k], np.array(cv2.mean(small, mask)[:3]))
         for j, patch in enumerate(patches):
-            gap = patch.colour - colour
-            if np.ptp(gap) < 0.012 and abs(gap.mean()) < 0.02:
-                patches[j] = _Patch(patch.mask | mask, patch.area + areas[k], patch.colour)
+            gap = patch.colour - new.colour
+            # A colourless liquid is not part of the panel around it.
+            apart = patch.area > 0.3 and patch.holds(new) and not _rim(mask)
+            if np.ptp(gap) < 0.012 and abs(gap.mean()) < 0.02 and not apart:
+                patches[j] = _Patch(patch.mask | mask, patch.area + new.area, patch.colour)
                 break
         else:
-            patches.append(_Patch(mask, areas[k], colour))
+            patches.append(new)
     return patches
 
 
 def _choose(patches: list[_Patch]) -> _Patch:
-    """The patch most like a liquid: large, coloured, clear of the frame and around nothing."""
+    """The patch most like a liquid: large, coloured, central, and around nothing."""
     outer = max(patches, key=lambda p: (_rim(p.mask), p.area))
-    white = outer.colour / outer.colour.max() if outer.colour.min() > 0.25 else np.ones(3)
+    white = outer.colour / outer.colour.max() if outer.colour.min() > 0.15 else np.ones(3)
 
-    def is_light(patch: _Patch) -> bool:  # glare on a tight crop, or the panel beside it
-        paler = np.ptp(patch.colour) < np.ptp(outer.colour)
-        return bool(paler and outer.colour.max() > 0.25 and (patch.colour > outer.colour).all())
+    def lit(patch: _Patch) -> bool:
+        return any(p.holds(patch) and p.colour.sum() > patch.colour.sum() for p in patches)
 
-    inner = [p for p in patches if p is not outer and p.area > 0.003 and not is_light(p)]
+    def possible(patch: _Patch) -> bool:
+        # In a tight crop the outer patch is the liquid, and the rest is bubbles, glare or panel.
+        shaded = outer.colour * patch.colour.sum() / (outer.colour.sum() + 1e-9)
+        speck = patch.area < (0.003 if np.ptp(patch.colour - shaded) > 0.04 else 0.025)
+        paler = np.ptp(patch.colour) < np.ptp(outer.colour) and np.ptp(outer.colour) > 0.02
+        lighter = (patch.colour > outer.colour).all() or _rim(patch.mask) > 0.1
+        return patch is not outer and not speck and not (paler and lighter and not lit(patch))
 
     def merit(patch: _Patch) -> float:
-        x, y, across, down = cv2.boundingRect(patch.mask)
-        held = sum(
-            other.mask[y : y + down, x : x + across].sum()
-            for other in inner
-            if (other.colour < patch.colour).all()
+        others = [p for p in patches if p is not patch and p.area > 0.03 * patch.area]
+        panel = not lit(patch) and any(
+            patch.holds(p) and p.colour.sum() < patch.colour.sum() for p in others
         )
-        tint = np.ptp(patch.colour / white) + 0.02 * patch.colour.max()
-        surrounds = held > 0.03 * patch.mask.sum()
-        return np.sqrt(patch.area) * tint * (1 - _rim(patch.mask)) ** 2 * (0.02 if surrounds else 1)
+        tint = min(np.ptp(patch.colour / white), 0.05) + 0.02 * patch.colour.max()
+        x, y, across, down = cv2.boundingRect(patch.mask)
+        off_centre = np.array([y + down / 2, x + across / 2]) / patch.mask.shape - 0.5
+        placed = (1 - _rim(patch.mask)) ** 2 * np.exp(-8 * off_centre @ off_centre)
+        return np.sqrt(patch.area) * tint * placed * (0.02 if panel else 1)
 
-    return max(inner, key=merit, default=outer)
+    return max(filter(possible, patches), key=merit, default=outer)
 
 
 def _rim(mask: np.ndarray) -> float:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
 from reelib.estimator import Answer, IntervalModel
@@ -14,11 +13,12 @@ from reelib.photo import calibration, optics
 from reelib.photo.optics import Light
 
 MIN_SAMPLES, MAX_SAMPLES = 5, 2000
-FAR = 5.0  # standard deviations from the standards' colours at which a photo is refused
+Scene = dict[str, Any]
 
 CLIPPED = "the photo is clipped at full brightness; shorten the exposure or dim the lamp"
 DARK = "the photo is too dark; check the lamp, or lengthen the exposure"
-EMPTY = "no liquid was found, or the cuvette is empty; fill it, or give the liquid's box"
+EMPTY = "no liquid stands out from the panel; if the cuvette is not empty, give the liquid's box"
+MISFIT = "its assay is far from what its colour says; check the assay and the photo"
 NO_PANEL = "no lit panel shows around the liquid, as it did in the standards; frame it as they were"
 LAMP = (
     "the photo was taken under another light or white balance than the standards; restore it, or "
@@ -70,39 +70,22 @@ class ColorSensor(IntervalModel):
         self.refuse = refuse
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
-        """Calibrate. A photo that is unusable, or far from its assay, is left out with a warning."""
+        """Calibrate. An unusable photo, or one far from its assay, is left out with a warning."""
         X, assays, light = _standards(X, self._take_targets(X, y).exact)
-        lit = ~np.isnan(light.panel[:, 0]) & ~light.panel_clipped
-        options = []
-        for self.against_panel_ in [True, False] if lit.mean() > 0.5 else [False]:
-            self._learn_scene(light)
-            faults = self._faults(light)
-            shared = (faults == "") & (lit | (lit.mean() <= 0.5))
-            colours, values, _ = _by_sample(X, self._colours(light), assays, shared, faults)
-            reader = calibration.best_reader(colours, values)
-            # The panel also guards against drift that the standards may not show.
-            options.append(reader["cost"] - (5 + 0.1 * len(values)) * self.against_panel_)
-        self.against_panel_ = len(options) == 2 and options[0] < options[1]
-        self._learn_scene(light)
-        faults, seen = self._faults(light), self._colours(light)
+        self.scene_ = _scene(light, _panel_helps(X, assays, light))
+        colours, faults = _colours(self.scene_, light), _faults(self.scene_, light)
         while True:
-            colours, values, group = _by_sample(X, seen, assays, faults == "", faults)
-            self.calibration_ = calibration.calibrate(
-                colours, calibration.best_reader(colours, values)
-            )
-            misses = np.abs(self.calibration_["reader"]["misses"])
-            wild = misses.max() > max(4, 12 * np.median(misses))
-            if not wild or (faults != "").mean() > 0.1:
+            means, values, group = _by_sample(X, colours, assays, faults)
+            reader = calibration.best_reader(means, values)
+            misses = np.abs(reader["misses"])
+            if misses.max() < max(4, 12 * np.median(misses)) or (group < 0).mean() > 0.1:
                 break
-            faults[group == misses.argmax()] = (
-                "its assay is far from what its colour says; check it"
-            )
+            faults[group == misses.argmax()] = MISFIT
         _warn_left_out(X, faults)
-        self.samples_ = len(values)
-        # The standards are means of their photos; a new reading comes from one photo.
-        readings = pd.Series(calibration.estimate(self.calibration_, seen[group >= 0]).value)
-        repeats = readings.groupby(group[group >= 0])
-        self.photo_variance_ = float(repeats.var(ddof=0).mean())
+        self.calibration_, self.samples_ = calibration.calibrate(means, values, reader), len(values)
+        # The standards are means of their photos, and a new reading comes from one photo.
+        readings = pd.Series(calibration.estimate(self.calibration_, colours[group >= 0]).value)
+        self.photo_variance_ = float(readings.groupby(group[group >= 0]).var(ddof=0).mean())
         return self
 
     def recalibrate(self, standards: pd.DataFrame, y: Any) -> Self:
@@ -115,14 +98,11 @@ class ColorSensor(IntervalModel):
         new = copy.copy(self)
         standards, assays, light = _standards(standards, new._take_targets(standards, y).exact)
         new.outputs_, new.flat_ = self.outputs_, self.flat_
-        new._learn_scene(light)
-        faults = new._faults(light)
-        colours, values, _ = _by_sample(
-            standards, new._colours(light), assays, faults == "", faults, fewest=3
-        )
+        new.scene_ = _scene(light, self.scene_["lit"]) | {"tints": self.scene_["tints"]}
+        colours, faults = _colours(new.scene_, light), _faults(new.scene_, light)
+        means, values, _ = _by_sample(standards, colours, assays, faults, fewest=3)
         _warn_left_out(standards, faults)
-        new.tint_spread_ = np.maximum(new.tint_spread_, self.tint_spread_)
-        new.calibration_ = calibration.remap(self.calibration_, colours, values)
+        new.calibration_ = calibration.remap(self.calibration_, means, values)
         return new
 
     def draw(self, X: pd.DataFrame, columns: int = 4) -> list[Any]:
@@ -132,70 +112,68 @@ class ColorSensor(IntervalModel):
         return draw(X, columns=columns)
 
     def _answer(self, X: pd.DataFrame) -> Answer:
-        light, unread = optics.measure_table(X)
-        colours, faults = self._colours(light), self._faults(light)
-        value, variance, distances = calibration.estimate(self.calibration_, colours)
-        far = np.abs(distances) > np.array([3, FAR, FAR]) * _t(0.9999, self.samples_) / 3.9
-        tint = np.abs(_tint(light) - self.tint_) > FAR * self.tint_spread_
-        clear = (np.ptp(colours[:, :3], axis=1) < 0.03) & self.against_panel_
-        doubts = np.select(
-            [
-                faults != "",
-                tint.any(axis=1),
-                far.any(axis=1) & (clear | (light.alone > self.alone_)),
-            ],
-            [faults, LAMP, EMPTY],
-            np.select([far[:, :2].any(axis=1), far[:, 2]], [OUTSIDE, ODD], ""),
-        )
+        scene, (light, unread) = self.scene_, optics.measure_table(X)
+        colours, faults = _colours(scene, light), _faults(scene, light)
+        value, variance, off_track, off_surface = calibration.estimate(self.calibration_, colours)
+        clear = (np.ptp(colours[:, :3], axis=1) < 0.03) | (light.alone > scene["alone"])
+        checks = {
+            LAMP: (np.abs(np.diff(light.panel - scene["panel"])) > scene["tints"]).any(axis=1),
+            EMPTY: clear & (np.maximum(off_track, off_surface) > 1),
+            ODD: off_surface > 1,
+            OUTSIDE: off_track > 1,
+        }
+        doubts = np.select(list(checks.values()), list(checks), "").tolist()
 
         def bounds(coverage: float) -> tuple[np.ndarray, np.ndarray]:
-            half = _t((1 + coverage) / 2, self.samples_) * np.sqrt(variance + self.photo_variance_)
+            quantile = calibration.student((1 + coverage) / 2, self.samples_)
+            # The kernel was fitted to the standards too, which makes its variance a little low.
+            half = quantile * np.sqrt(variance * (1 + 5 / self.samples_) + self.photo_variance_)
             return (value - half)[:, None], (value + half)[:, None]
 
-        reasons = [first or str(second) for first, second in zip(unread, doubts, strict=True)]
+        reasons = [a or b or c for a, b, c in zip(unread, faults, doubts, strict=True)]
         return Answer(value[:, None], reasons, bounds)
 
-    def _learn_scene(self, light: Light) -> None:
-        """Remember how the standards were lit and framed."""
-        panels = light.panel[~np.isnan(light.panel[:, 0])]
-        self.alone_ = bool(light.alone.mean() > 0.5)
-        self.panel_, self.tint_, self.tint_spread_ = np.zeros(3), np.zeros(2), np.full(2, 1e9)
-        self.brightness_ = float(np.quantile(light.liquid.max(axis=1), 0.1))
-        if self.against_panel_ and len(panels):
-            tints = np.diff(panels)
-            self.panel_, self.tint_ = np.median(panels, axis=0), np.median(tints, axis=0)
-            usual = np.quantile(np.abs(tints - self.tint_), 0.85, axis=0) / 1.44
-            self.tint_spread_ = np.hypot(usual, 0.01)
 
-    def _colours(self, light: Light) -> np.ndarray:
-        seen = ~np.isnan(light.panel) & self.against_panel_
-        panel = np.where(seen, light.panel, self.panel_)
-        return np.c_[light.liquid - panel, panel.mean(axis=1), panel[:, 0] - panel[:, 2]]
-
-    def _faults(self, light: Light) -> np.ndarray:
-        """What is wrong with each photo, whatever its colour."""
-        missing = np.isnan(light.panel[:, 0]) & self.against_panel_
-        dim = light.liquid.max(axis=1) < self.brightness_ - np.log(3)
-        dim_panel = light.panel.max(axis=1) < self.panel_.max() - np.log(4)
-        checks = {
-            CLIPPED: light.liquid_clipped | light.panel_clipped & self.against_panel_,
-            DARK: dim & missing | dim_panel & self.against_panel_ | dim & self._unlit(light),
-            EMPTY: light.alone & (np.ptp(light.liquid - self.panel_, axis=1) < 0.05) & missing,
-            NO_PANEL: missing,
-        }
-        return np.select(list(checks.values()), list(checks), "").astype(object)
-
-    def _unlit(self, light: Light) -> np.ndarray:
-        return (light.liquid.max(axis=1) < np.log(0.02)) & (not self.against_panel_)
+def _scene(light: Light, lit: bool) -> Scene:
+    """How the standards were lit and framed. `tints` is how far the panel's colour may stray."""
+    panels = light.panel[~np.isnan(light.panel[:, 0])]
+    panel, tints = np.zeros(3), np.full(2, 99.0)
+    if lit and len(panels):
+        panel = np.median(panels, axis=0)
+        tints = np.hypot(3.5 * np.quantile(np.abs(np.diff(panels - panel)), 0.85, axis=0), 0.04)
+    dimmest = float(np.quantile(light.liquid.max(axis=1), 0.1))
+    alone = bool(light.alone.mean() > 0.5)
+    return {"lit": lit, "panel": panel, "tints": tints, "dimmest": dimmest, "alone": alone}
 
 
-def _tint(light: Light) -> np.ndarray:
-    return np.diff(light.panel)
+def _colours(scene: Scene, light: Light) -> np.ndarray:
+    panel = np.where(~np.isnan(light.panel) & scene["lit"], light.panel, scene["panel"])
+    return np.c_[light.liquid - panel, panel.mean(axis=1), panel[:, 0] - panel[:, 2]]
 
 
-def _t(probability: float, samples: int) -> float:
-    """Student's quantile. The curve and its kernel use up about two thirds of the samples' worth."""
-    return float(special.stdtrit(max(4, samples / 3), probability))
+def _faults(scene: Scene, light: Light) -> np.ndarray:
+    """What is wrong with each photo, whatever the liquid's colour."""
+    lit, missing = scene["lit"], np.isnan(light.panel[:, 0])
+    dim = light.liquid.max(axis=1) < scene["dimmest"] - np.log(3)
+    dim_panel = light.panel.max(axis=1) < scene["panel"].max() - np.log(3)
+    checks = {
+        CLIPPED: light.liquid_clipped | (light.panel_clipped & lit),
+        DARK: np.where(lit & ~missing, dim_panel, dim),
+        EMPTY: lit & missing & light.alone,
+        NO_PANEL: lit & missing,
+    }
+    return np.select(list(checks.values()), list(checks), "").astype(object)
+
+
+def _panel_helps(X: pd.DataFrame, y: np.ndarray, light: Light) -> bool:
+    """Whether to measure against the backdrop: yes, unless the standards clearly read worse so."""
+    scenes = _scene(light, True), _scene(light, False)
+    faults = _faults(scenes[0], light)
+    if (faults == "").mean() <= 0.5:
+        return False
+    fits = [_by_sample(X, _colours(scene, light), y, faults)[:2] for scene in scenes]
+    with_panel, without = (calibration.best_reader(*fit)["cost"] for fit in fits)
+    return bool(with_panel < without + 5 + 0.1 * len(fits[0][1]))
 
 
 def _standards(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, Light]:
@@ -218,13 +196,12 @@ def _by_sample(
     X: pd.DataFrame,
     colours: np.ndarray,
     y: np.ndarray,
-    good: np.ndarray,
     faults: np.ndarray,
     fewest: int = MIN_SAMPLES,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each sample's mean colour and assay, and each row's sample (-1 if it is left out)."""
     names = pd.factorize(X["sample"].replace("", None))[0] if "sample" in X else np.full(len(X), -1)
-    first = np.arange(len(X))
+    first, good = np.arange(len(X)), faults == ""
     for row in np.flatnonzero(good):
         # Unnamed photos of one colour with one assay are repeats too.
         twins = (y == y[row]) & (np.abs(colours[:, :3] - colours[row, :3]).max(axis=1) < 0.02)

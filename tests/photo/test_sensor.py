@@ -1,0 +1,202 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pillow_heif
+import pytest
+from PIL import Image
+from sklearn.base import clone
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
+from sklearn.linear_model import LinearRegression
+
+import reelib
+from reelib.metrics import errors, rmse
+from reelib.photo import ColorSensor, VirtualBench, drawing, optics, process
+from reelib.photo.images import read_photo
+from reelib.photo.regions import find_liquid
+
+BENCH = VirtualBench(size=(320, 240))
+
+
+@pytest.fixture(scope="module")
+def shoot(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+
+    def photos(count, seed=1, **changes):
+        table = pd.DataFrame({"nd_percent": np.linspace(5, 100, count)})
+        table = replace(BENCH, **changes).photograph(table, folder, seed)
+        return table.assign(
+            assay=table["nd_percent"] + np.random.default_rng(seed).normal(0, 0.1, count)
+        )
+
+    return photos
+
+
+@pytest.fixture(scope="module")
+def train(shoot):
+    return shoot(63, seed=0)
+
+
+@pytest.fixture(scope="module")
+def sensor(train):
+    return ColorSensor().fit(train, train["assay"])
+
+
+def test_lossless_photos_meet_the_plants_limit(shoot):
+    train, test = shoot(63, 0, file_format="png"), shoot(60, file_format="png")
+    found = errors(test["nd_percent"], ColorSensor().fit(train, train["assay"]).predict(test))
+    assert found["RMSE"].item() <= 0.15 and found["MaxRE"].item() <= 5
+
+
+def test_intervals_cover_and_good_photos_are_answered(sensor, shoot):
+    test = shoot(300)
+    table = sensor.predict_table(test)
+    assert (table["note"] != "").mean() <= 0.02
+    assert 0.85 <= test["assay"].between(table["assay_low"], table["assay_high"]).mean() <= 0.96
+
+
+@pytest.mark.parametrize(
+    ("setup", "limit"),
+    [
+        ({"camera": "phone", "lamp": "LED-B2", "balanced_for": "LED-B2", "cuvette": "round"}, 0.6),
+        ({"contrast": 0.6, "drift": 0.1, "background": "framed"}, 0.8),
+        ({"background": "dark", "drift": 0.02}, 0.8),
+        ({"background": "none", "drift": 0.02}, 0.8),
+        (
+            {"exposure": 1.02, "drift": 0.005, "path_cm": 3, "camera": "sigma", "vignetting": 0.02},
+            1.0,
+        ),
+    ],
+)
+def test_other_benches(shoot, setup, limit):
+    train, test = shoot(40, 0, **setup), shoot(20, **setup)
+    assert rmse(test["nd_percent"], ColorSensor().fit(train, train["assay"]).predict(test)) < limit
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"exposure": 1.5}, "clipped"),
+        ({"exposure": 0.1}, "too dark"),
+        ({"exposure": 0.01}, "too dark"),
+        ({"exposure": 0.0}, "too dark"),
+        ({"path_cm": 0}, "empty"),
+        ({"haze": 0.2}, "turbid"),
+        ({"lamp": "D50"}, "another light"),
+        ({"lamp": "FL2", "auto_white": True}, "lamp has changed"),
+        ({"path_cm": 2.5}, "stronger|turbid"),
+        ({"background": "dark"}, "no lit panel"),
+    ],
+)
+def test_a_bad_photo_is_refused_with_its_cause(sensor, shoot, change, cause):
+    photos = shoot(6, **change)
+    assert pd.Series(sensor.check(photos)).str.contains(cause).all()
+    with pytest.warns(UserWarning, match="6 of 6 rows refused"):
+        assert np.isnan(sensor.predict(photos)).all()
+
+
+@pytest.mark.parametrize("auto_white", [False, True])
+def test_five_standards_mend_a_new_lamp(sensor, shoot, auto_white):
+    lamp = {"lamp": "LED-B4", "auto_white": auto_white}
+    standards, test = shoot(5, 2, **lamp), shoot(30, **lamp)
+    mended = sensor.recalibrate(standards, standards["assay"].to_numpy())
+    assert rmse(test["nd_percent"], mended.predict(test)) <= 1.5
+    assert (sensor.check(test) != "").mean() >= 0.9
+    assert (mended.check(shoot(10)) != "").mean() >= 0.8
+    assert mended.outputs_ == ["assay"]
+
+
+def test_a_box_reads_as_the_found_region(sensor, shoot):
+    test = shoot(8)
+    boxes = [find_liquid(read_photo(path)).box for path in test["photo"]]
+    boxed = test.join(pd.DataFrame(boxes, columns=["x", "y", "width", "height"]))
+    assert sensor.predict(boxed) == pytest.approx(sensor.predict(test), abs=0.3)
+
+
+def test_a_photo_saved_again_is_still_read(sensor, shoot, tmp_path):
+    test = shoot(12)
+    for suffix in (".png", ".jpg", ".heic"):
+        copies = [tmp_path / f"{k}{suffix}" for k in test.index]
+        for source, copy in zip(test["photo"], copies, strict=True):
+            image = Image.open(source).rotate(90, expand=True)
+            (pillow_heif.from_pillow(image) if suffix == ".heic" else image).save(copy, quality=95)
+        assert rmse(test["nd_percent"], sensor.predict(test.assign(photo=copies))) < 1
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_repeat_photos_count_as_one(train, sensor, shoot, named):
+    tripled = pd.concat([train] * 3)
+    tripled = tripled.assign(sample=tripled.index) if named else tripled
+    again, test = ColorSensor().fit(tripled, tripled["assay"]), shoot(5)
+    assert again.samples_ == len(train)
+    assert np.allclose(again.predict_interval(test), sensor.predict_interval(test), atol=0.01)
+
+
+def test_no_worse_than_a_straight_line_on_a_dye(tmp_path):
+    bench = replace(BENCH, bands={"dye": [(520, 0.3, 150)]})
+    rng = np.random.default_rng(0)
+    photos = bench.photograph(pd.DataFrame({"dye_mol_l": rng.uniform(0, 1, 55)}), tmp_path)
+    truth, assays = photos["dye_mol_l"][15:], photos["dye_mol_l"][:15] + rng.normal(0, 0.02, 15)
+    light = optics.measure_table(photos)[0]
+    absorbance = (light.panel - light.liquid)[:, [1]]
+    line = LinearRegression().fit(absorbance[:15], assays).predict(absorbance[15:])
+    readings = ColorSensor().fit(photos[:15], assays).predict(photos[15:])
+    assert rmse(truth, readings) <= 1.1 * rmse(truth, line)
+
+
+def test_bad_standards_are_named(train, shoot):
+    table = pd.concat([train, shoot(1, exposure=2)], ignore_index=True)
+    table.loc[20, "assay"] += 10
+    table.loc[30, ["assay", "photo"]] = np.nan, "never read.jpg"
+    with pytest.warns(UserWarning, match="Row 20: its assay.*Row 63: the photo is clipped"):
+        fitted = ColorSensor().fit(table, table["assay"])
+    assert fitted.predict(train[20:21]) == pytest.approx(train["nd_percent"][20], abs=0.6)
+    with pytest.raises(ValueError, match="row 30, column photo: there is no file"):
+        clone(fitted).fit(table, table["nd_percent"])
+    with pytest.raises(ValueError, match="5 usable samples are needed, and there are 3"):
+        clone(fitted).fit(train[:3], train["assay"][:3])
+    with pytest.raises(ValueError, match="one quantity"):
+        clone(fitted).fit(train, train[["assay", "nd_percent"]])
+
+
+def test_a_missing_photo_spoils_only_its_row(sensor, train):
+    table = sensor.predict_table(train[:2].assign(photo=["gone.jpg", train["photo"][1]]))
+    assert table["assay_predicted"].isna().tolist() == [True, False]
+    assert "gone.jpg" in table["note"][0]
+    assert sensor.predict(train[:0]).shape == (0,)
+
+
+def test_a_saved_sensor_reads_alike_in_a_light_process(sensor, train, shoot, tmp_path):
+    standards = shoot(5, 3)
+    mended = sensor.recalibrate(standards, standards["assay"])
+    reelib.save(mended, tmp_path / "sensor.reelib")
+    code = """import sys, pandas, reelib
+print(reelib.load(sys.argv[1]).predict(pandas.DataFrame({"photo": sys.argv[2:]}))[0])
+assert not {"tensorflow", "colour", "numba", "matplotlib"} & set(sys.modules)"""
+    command = [sys.executable, "-c", code, tmp_path / "sensor.reelib", train["photo"][9]]
+    assert float(subprocess.check_output(command)) == mended.predict(train[9:10])[0]
+
+
+def test_the_drawing_outlines_the_liquid_and_the_panel(sensor, train):
+    picture = drawing.pictures(train[:1])[0][0]
+    orange, blue = ((picture == colour).all(axis=2) for colour in ((213, 94, 0), (1, 115, 178)))
+    assert blue[:, :3].any() and orange.any() and not orange[:, :80].any()
+    assert len(sensor.draw(train[:3])) == 3
+
+
+def test_the_process_matches_scikit_learns():
+    rng = np.random.default_rng(0)
+    x, new = rng.normal(size=(30, 1)), rng.normal(size=(5, 1))
+    y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.05, 30)
+    fitted = process.fit(x, y)
+    noise, slope, height, rate = fitted["sizes"]
+    kernel = slope**2 * DotProduct(10**0.5 / slope) + height**2 * Matern(1 / rate, nu=3.5)
+    peer = GaussianProcessRegressor(
+        kernel + WhiteKernel(noise**2), optimizer=None, normalize_y=True
+    )
+    mean, sd = peer.fit(x, y).predict(new, return_std=True)
+    assert np.allclose(process.predict(fitted, new), [mean, sd**2], rtol=1e-3)
+    assert noise * y.std() == pytest.approx(0.05, rel=0.3)
