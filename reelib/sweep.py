@@ -1,5 +1,6 @@
 """Many fits at once: on every core through joblib, or on a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -46,5 +47,7 @@ def _workers(scheduler: str | None) -> Iterator[None]:
         with Client(scheduler), joblib.parallel_config("dask"):
             yield
     else:
-        with joblib.parallel_config("loky"):
+        with joblib.parallel_config("loky"), warnings.catch_warnings():
+            # joblib takes compiled networks for a leak, and replaces the worker. No work is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
             yield
