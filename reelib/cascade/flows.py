@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reelib.columns import ELEMENTS
+
 MAX_STAGES = 5000
-ELEMENTS = "La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho Er Tm Yb Lu Y Sc".split()  # noqa: SIM905
 FLOW_COLUMNS = ["feed_mode", "extractant", "scrub", "feed_stage"]
-OPTIONAL_COLUMNS = ["product_mode", "organic_fraction", "aqueous_fraction"]
 _NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
 
 
@@ -36,6 +36,7 @@ class Points(NamedTuple):
 
     def exporting(self, export: np.ndarray) -> "Points":
         """Reach another export fraction by equal and opposite changes to the two flows."""
+        export = np.clip(export, 1e-9, 1 - 1e-9)
         change = export - self.export
         scrub = np.maximum(self.scrub - change / 2, np.maximum(self.feed_mode - export, 0))
         return self._replace(extractant=scrub + export - self.feed_mode, scrub=scrub)
@@ -92,7 +93,7 @@ def read_points(
     n_stages: int,
     elements: Sequence[str] | None = None,
     betas: dict[str, float] | None = None,
-    feed_slack: float = 0.02,
+    feed_slack: float = 0.002,
 ) -> tuple[Points, list[str]]:
     """Read operating points, with "" or the fault for each row. `betas` stand in for columns."""
     if not isinstance(cases, pd.DataFrame):
@@ -118,14 +119,20 @@ def read_points(
         within = (column[name] >= 1) & (column[name] <= 1e4)
         cause = "{:g} is not from 1 to 10000; the column names the more extractable element first"
         require(within, name, column[name], cause)
+    for name in (f"feed_{e}" for e in feed_elements(list(cases)) if e not in elements):
+        stray = np.nan_to_num(numbers(cases, [name])[:, 0])
+        require(stray == 0, name, stray, f"the feed may hold only {', '.join(elements)}")
     feed = np.column_stack([column[name] for name in feeds])
     mode, extractant, scrub, stage = (column[name] for name in FLOW_COLUMNS)
     with np.errstate(all="ignore"):
         total, export = feed.sum(axis=1), extractant - scrub + mode
+        summed = abs(total - 1) <= feed_slack
+        if not summed.all():
+            summed |= abs(total - 1) <= _rounding(feed, 2).sum(axis=1) + 1e-12
         log_beta = np.log(np.column_stack([np.ones(len(feed)), *(column[b] for b in factors)]))
         feed, log_alpha = feed / total[:, None], log_beta.cumsum(axis=1)
     cause = "the feed's mole fractions sum to {:g}, not 1"
-    require(abs(total - 1) <= feed_slack + 1e-12, " + ".join(feeds), total, cause)
+    require(summed, " + ".join(feeds), total, cause)
     require((mode == 0) | (mode == 1), "feed_mode", mode, "{:g} is not 0 (aqueous) or 1 (organic)")
     whole = (stage >= 1) & (stage <= n_stages) & (stage == np.round(stage))
     require(whole, "feed_stage", stage, f"{{:g}} is not a whole number from 1 to {n_stages}")
@@ -179,7 +186,7 @@ def disagree(points: Points, export: np.ndarray) -> np.ndarray:
 
 
 def _rounding(values: np.ndarray, fewest_decimals: int) -> np.ndarray:
-    half_unit = np.zeros(len(values))
+    half_unit = np.zeros(values.shape)
     for decimals in range(8, fewest_decimals - 1, -1):
         half_unit[np.abs(values - values.round(decimals)) < 1e-12] = 0.5 * 10.0**-decimals
     return half_unit

@@ -49,8 +49,8 @@ class VirtualPlant:
         Strength of a temperature wave along the cascade, and of the scrub acid. They scale ln β by
         a few per cent, and each pair of elements differently.
     coupling
-        Strength of chemistry outside the theory. At 1, each ln β moves by up to 12 % with the
-        local excess of one of its pair, and the loading by up to 8 % with the local composition.
+        Strength of chemistry outside the theory. At 1, each ln β moves by up to 8 % with the
+        local excess of one of its pair, and the loading by as much with the local composition.
     """
 
     n_stages: int = 60
@@ -88,13 +88,12 @@ class VirtualPlant:
         """Every stage's true settings, as `steady.solve` takes them, given the aqueous profile."""
         stage = np.arange(1, self.n_stages + 1)
         scrubbing = stage > points.feed_stage[:, None]
-        sound = np.array([self.weak_stages.get(j, self.efficiency) for j in stage])
+        sound = np.array([self.weak_stages.get(j, self.efficiency) for j in stage.tolist()])
         efficiency = sound ** ((points.extractant + points.scrub)[:, None] / 4) ** 0.4
         wave = 0.03 * np.sin(2 * np.pi * stage / self.n_stages + 0.8) - 0.04 * scrubbing
         by_pair = np.linspace(1.3, 0.7, len(points.elements) - 1)
-        power = (
-            1 + self.warmth * wave[..., None] * by_pair - 0.12 * self.coupling * np.diff(aqueous)
-        )
+        excess = np.diff(aqueous) / (aqueous[..., 1:] + aqueous[..., :-1] + 0.05)
+        power = 1 + self.warmth * wave[..., None] * by_pair - 0.08 * self.coupling * excess
         log_beta = np.diff(points.log_alpha)[:, None] * power
         alpha = np.exp(np.cumsum(np.pad(log_beta, ((0, 0), (0, 0), (1, 0))), axis=2))
         heaviness = aqueous @ np.linspace(0, 1, len(points.elements))

@@ -215,7 +215,8 @@ def _newton(split: Array, case: tuple, profile: Array, tangent: Array, limit: in
         if worst < 2e-13 or best / 4 < worst < 1e-10:
             # The feed and the flows are rounded to 1e-16, which then decides where the front is.
             return UNPLACED if system[n, n + 1] < math.log(1e-14) else SOLVED
-        if worst < best:
+        # Between two pinches the mismatch is small but flat, so no descent is asked for there.
+        if worst < max(best, 0.5) or length < 0.01:
             system[n, n + 1] = 0.0
             for i in range(n):
                 system[i, i] += 1e-12

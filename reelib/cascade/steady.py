@@ -63,11 +63,12 @@ class Solution(NamedTuple):
         inputs = _inputs(self.points, self.stages)
 
         def run(part: slice) -> None:
-            solved = (*(array[part] for array in inputs), self.splits[part])
-            solver.differentiate(*solved, *wanted, by_setting[part], by_export[part])
+            solved = [array[part] for array in (*inputs, self.splits)]
+            solver.differentiate(*[*solved, *wanted, by_setting[part], by_export[part]])
 
         _on_all_cores(run, rows)
-        return by_setting, by_export
+        # Where rounding places the front, the slopes mean nothing and may overflow.
+        return by_setting.clip(-1e4, 1e4, out=by_setting), by_export
 
 
 def simulate(cases: pd.DataFrame, n_stages: int = 60) -> Profiles:
@@ -157,7 +158,7 @@ def settle(
         aqueous, splits = np.nan_to_num(start.profiles.aqueous), start.splits
     solution = solve(points, n_stages, chemistry(points, aqueous), splits)
     rows = np.arange(len(aqueous))
-    for turn in range(200):
+    for turn in range(60):
         rows = rows[solution.status[rows] != solver.FAILED]
         old = solution.stages[rows]
         new = chemistry(points.take(rows), solution.phases[rows, 0])
@@ -176,7 +177,7 @@ def settle(
 
 def _inputs(points: Points, stages: np.ndarray) -> tuple[np.ndarray, ...]:
     flows = np.column_stack([points.extractant, points.scrub, points.feed_stage, points.export])
-    return tuple(np.require(array, float, "CW") for array in (points.feed, stages, flows))
+    return tuple(np.require(array, float, ["C", "W"]) for array in (points.feed, stages, flows))
 
 
 def _on_all_cores(work: Callable[[slice], None], rows: int) -> None:
