@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 import tempfile
 import time
@@ -20,7 +21,6 @@ from reelib.files import naming, new_folder, replacing, split_sheet
 from reelib.storage import save
 from reelib.tables import write_csv
 
-SHOWN_ROWS = 20
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #262626; background: #fff;
        max-width: 50rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
@@ -90,20 +90,23 @@ class Report:
         if names:
             self.warn(f"Columns not used: {', '.join(names)}.")
 
-    def table(self, frame: pd.DataFrame, caption: str, digits: int = 4) -> None:
+    def table(self, frame: pd.DataFrame, caption: str, digits: int = 4, most: int = 20) -> None:
         """Add the first rows of a table."""
 
         def cell(value: Any) -> str:
             if isinstance(value, str):
                 return f'<td style="text-align: left">{escape(value)}</td>'
-            text = f"{value:.{digits}g}" if isinstance(value, float) else escape(str(value))
-            return f"<td>{'–' if pd.isna(value) else text}</td>"
+            if not isinstance(value, float):
+                return f"<td>{escape(str(value))}</td>"
+            # A purity of 0.99999 is not 1.
+            nines = int(-math.log10(1 - value)) if 0.99 < value < 1 else 0
+            return f"<td>{'–' if math.isnan(value) else f'{value:.{max(digits, nines + 2)}g}'}</td>"
 
         head = "".join(f"<th>{escape(str(name))}</th>" for name in frame)
-        rows = frame.head(SHOWN_ROWS).itertuples(index=False)
+        rows = frame.head(most).itertuples(index=False)
         body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
-        if len(frame) > SHOWN_ROWS:
-            caption += f" The first {SHOWN_ROWS} of {len(frame):,} rows are shown."
+        if len(frame) > most:
+            caption += f" The first {most} of {len(frame):,} rows are shown."
         table = f'<table class="dataframe"><thead><tr>{head}</tr></thead>{body}</table>'
         self._add(f'<div class="wide">{table}</div>{self._caption(caption)}')
 

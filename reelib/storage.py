@@ -3,7 +3,8 @@
 import io
 import json
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,6 @@ HOMES = {
     "ColorSensor": "reelib.photo",
     "MRABCNN": "reelib.photo",
 }
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, RuntimeError, OSError)
 
 
 def save(model: Any, path: str | Path) -> None:
@@ -47,23 +47,32 @@ def save(model: Any, path: str | Path) -> None:
 def load(path: str | Path) -> Any:
     """Read a model that `save` wrote. A damaged or newer file raises a ValueError."""
     with Path(path).open("rb") as file, naming(path):
-        try:
+        with _as_damage():
             archive = zipfile.ZipFile(file)
-            _check_size(archive)
+        _check_size(archive)
+        with _as_damage():
             document = json.loads(archive.read("model.json"))
-            if document["version"] > VERSION:
-                raise ValueError(
-                    f"its format is version {document['version']}, newer than this reelib's "
-                    f"{VERSION}; upgrade reelib"
-                )
-            kind = document["model"]
-            build = getattr(import_module(HOMES[kind]), kind)
+            version = int(document["version"])
+        if version > VERSION:
+            raise ValueError(
+                f"its format, version {version}, is newer than {VERSION}; upgrade reelib"
+            )
+        with _as_damage():
+            build = getattr(import_module(HOMES[document["model"]]), document["model"])
             model = build(**_unpack(document["parameters"], archive))
             fitted = _unpack(document["fitted"], archive)
             vars(model).update({name: fitted[name] for name in fitted if _is_fitted_name(name)})
-        except (*_DAMAGE, MemoryError, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise ValueError(f"this is not a reelib model, or it is damaged ({error})") from error
     return model
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise
+    except Exception as error:  # zipfile, zlib, json and NumPy each fail in several ways
+        raise ValueError(f"this is not a reelib model, or it is damaged ({error})") from error
 
 
 def _is_fitted_name(name: str) -> bool:

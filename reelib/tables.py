@@ -49,8 +49,8 @@ class Sheet(NamedTuple):
         def free(name: str) -> str:
             return free(f"{name}_given") if name in taken else name
 
-        clashes = {name: free(name) for name in results}
-        return self.written.rename(columns=clashes).join(results)
+        marked = self.written.rename(columns={name: f"{name} %" for name in self.per_cent})
+        return marked.rename(columns={name: free(name) for name in results}).join(results)
 
 
 def read_table(path: str | Path) -> pd.DataFrame:

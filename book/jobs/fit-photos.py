@@ -120,11 +120,12 @@ report.heading("Suspect rows")
 best = reading.combine_first(own[[f"{target}_predicted"]].set_axis([target], axis=1))
 suspects = validation.suspects(assayed, best)
 if len(suspects):
-    report.table(suspects, "Assays that miss by over five times the usual scatter.")
+    report.table(suspects, "Assays that miss by over five times the usual scatter.", most=500)
 else:
     report.say("No assay misses by over five times the usual scatter.")
 if len(refused):
-    report.table(refused.reset_index(name="cause").rename(columns={"index": "row"}), "Refused.")
+    causes = refused.rename_axis("row").reset_index(name="cause")
+    report.table(causes, "Photos that the model refuses, which are not scored.", most=500)
 report.unused([name for name in table if name not in [*X, target, "time", "sample"]])
 
 # %% [markdown]

@@ -21,6 +21,7 @@
 model: str = ""  # [file] a model from fit-cascade, fit-photos or recalibrate
 table: str = ""  # [file] operating points or photos, one a row
 coverage: float = 0.9  # the chance that a new assay falls between _low and _high
+flows: str = ""  # [auto|exact|metered] for a hybrid, whether these flows are true or as metered
 constants: str = ""  # columns that never change; on the command line, -p feed_stage 30
 out: str = ""  # folder for the results
 
@@ -60,6 +61,8 @@ if report.is_example:
 
 # %%
 fitted = reelib.load(model)
+if flows and "flows" in fitted.get_params():
+    fitted.set_params(flows=flows)
 kind, named = type(fitted).__name__, getattr(fitted, "inputs_", [])
 sheet = read_sheet(table, numeric=[name for name in named if not columns.is_operating(name)])
 with report.about(table):

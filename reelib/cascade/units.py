@@ -73,14 +73,14 @@ def read_records(table: pd.DataFrame, constants: str = "") -> Records:
         for row in np.flatnonzero(bad):
             faults[row] = faults[row] or f"column {cause}"
 
-    def derive(name: str, values: np.ndarray, sources: list[str], slack: float) -> None:
+    def derive(name: str, values: np.ndarray, origins: list[str], slack: float) -> None:
         if name in cases:
-            cause = f"{name}: it disagrees with {', '.join(sources)}; give one or the other"
+            cause = f"{name}: it disagrees with {', '.join(origins)}; give one or the other"
             flag((cases[name] - values).abs().to_numpy() > slack, cause)
         cases[name] = (
             cases[name].fillna(pd.Series(values, given.index)) if name in cases else values
         )
-        for source, amounts in zip(sources, numbers(given, sources).T, strict=True):
+        for source, amounts in zip(origins, numbers(given, origins).T, strict=True):
             valid = amounts > 0 if source.startswith("feed_") else amounts >= 0
             lacking = np.isnan(amounts) & cases[name].notna().to_numpy()
             flag(~valid & ~lacking, f"{source}: give a positive number")
@@ -94,12 +94,11 @@ def read_records(table: pd.DataFrame, constants: str = "") -> Records:
         moles = weights / [oxide_mass(name[6:]) for name in oxides]
         for name, share in zip(oxides, moles.T / moles.sum(axis=1), strict=True):
             derive(f"feed_{name[6:]}", share, oxides, slack=1e-3)
-        for flow, (meter, strength, _) in PUMPS.items():
-            sources = [meter, strength, "feed_l_min", "feed_mol_l"]
-            if not (missing := [name for name in sources if name not in given]):
+        for flow, (meter, *_) in PUMPS.items():
+            if not (missing := [name for name in sources(flow) if name not in given]):
                 flows = numbers(given, [meter])[:, 0] / litres_per_unit(given, flow)
-                derive(flow, flows, sources, slack=1e-4)
-                used |= {*sources}
+                derive(flow, flows, sources(flow), slack=1e-4)
+                used |= {*sources(flow)}
             elif meter in given and flow not in given:
                 raise ValueError(f"column {meter}: it needs {' and '.join(missing)} beside it")
     cases[np.array(faults) != ""] = np.nan
@@ -119,6 +118,11 @@ def chosen_elements(text: str, elements: Sequence[str]) -> list[str]:
 def oxide_mass(element: str) -> float:
     """Grams of the usual oxide that hold one mole of the element."""
     return ATOMIC_WEIGHT[element] + OXYGEN_PER_ATOM.get(element, 1.5) * ATOMIC_WEIGHT["O"]
+
+
+def sources(flow: str) -> list[str]:
+    """The columns in plant units that stand for `extractant` or `scrub`."""
+    return [*PUMPS[flow][:2], "feed_l_min", "feed_mol_l"]
 
 
 def litres_per_unit(given: pd.DataFrame, flow: str) -> np.ndarray:
