@@ -49,11 +49,11 @@ class Calibration:
         self.weights, self.size = np.zeros(len(self.priors.size)), self.priors.size
         self.floor = np.where(self.products, 1e-5, noise.PLAIN)
         self.meter_noise, self.n_departures = 0.01 * self.noisy_meters, len(self.departures.weights)
-        self.shrinkage = 1.0  # how much smaller fitted residuals are than new ones
 
     def run(self, records: Records, steps: int = 18) -> None:
         """Carry the fit on with these rows, until a step gains less than the noise would."""
         self.records = records
+        self.shrinkage = np.ones(records.values.shape)  # of each residual, by fitting it
         self.flow = np.hypot(records.points.extractant, records.points.scrub)
         self.solution = self._solve(self.weights, self._expected(self.weights), None)
         for _ in range(2):
@@ -121,9 +121,10 @@ class Calibration:
             self.floor[j] = noise.best_floor(logits[:, j], exact[:, j])
         residuals = noise.stretch(exact, self.floor) - noise.stretch(expit(logits), self.floor)
         unit = noise.stretch_slope(np.array(0.5), self.floor)
-        sd = noise.spread(residuals, self.floor) * self.shrinkage
-        # No laboratory is better than 1e-5, and a column of bounds alone shows no noise at all.
-        self.sd = np.maximum(np.where(np.isnan(sd), 0.01 * unit, sd), 1e-5 * unit)
+        sd = noise.spread(residuals / self.shrinkage, self.floor)
+        # No laboratory is better than this, and a column of bounds alone shows no noise at all.
+        self.finest = np.where(self.products, 1e-3, 1e-5) * unit
+        self.sd = np.where(np.isnan(sd), 100 * self.finest, np.maximum(sd, self.finest))
 
     def _find_fronts(self) -> None:
         """Search the export of each row that is far from its assays, where slopes are no guide."""
@@ -168,8 +169,8 @@ class Calibration:
                 # The noise falls by steps, so that each row's export can follow it down.
                 least = before / 10 if before > 1e-5 else 0.0
                 self.meter_noise = max(_meter_noise(left, sharp, self.flow), least)
-        spent = (used + np.sum(share * sharp)) / np.isfinite(self.records.values).sum()
-        self.shrinkage = max(1 - spent, 0.1) ** -0.5
+        spent = used / np.isfinite(self.records.values).sum()
+        self.shrinkage = np.sqrt(((1 - spent) * (1 - share[:, None] * by_export**2)).clip(0.05))
         step, shift = weights - self.weights, share * left - error
         gain = np.sum((jacobian @ step + by_export * shift[:, None]) ** 2) / 2
         change = shift + self.records.causes @ step[self.n_departures :]

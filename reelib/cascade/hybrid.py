@@ -212,13 +212,13 @@ class HybridCascade(IntervalModel):
     ) -> None:
         """Set the intervals' size and shape, and list the suspects, from what the fit left."""
         values, side = fit.records.values, fit.records.side
-        scatter = noise.spread(left, self.floor_) * fit.shrinkage
+        scatter = noise.spread(left / fit.shrinkage, self.floor_)
         self.scatter_ = np.where(np.isnan(scatter), fit.sd, np.maximum(scatter, 1e-9))
         self.noise_ = self.scatter_ / np.where(fit.products, 1, 2 / noise.PLAIN)
-        self.tails_ = review.tails(left / self.scatter_ * fit.shrinkage)
+        self.tails_ = review.tails(left / fit.shrinkage / self.scatter_)
         self.leans_on_data_ = bool(np.median(fit.sd / self.scatter_) > 2)
         past_bound = noise.misses(fit.logits, values, side, self.floor_, fit.sd)[0]
-        misses = np.where(side == 0, left / self.scatter_, past_bound)
+        misses = np.where(side == 0, left / np.maximum(self.scatter_, 20 * fit.finest), past_bound)
         corrected = noise.unstretch(noise.stretch(values, self.floor_) - left, self.floor_)
         expected = np.where(side == 0, corrected, expit(fit.logits))
         self.suspects_ = review.suspects(index, assays, expected, misses)

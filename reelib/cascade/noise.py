@@ -86,10 +86,13 @@ def best_floor(logit: np.ndarray, values: np.ndarray) -> float:
     """The likeliest floor for one product's assays: where their noise stops being relative."""
     taken = ~np.isnan(values)
     fraction, values = expit(logit[taken])[:, None], values[taken, None]
-    floors = 10.0 ** np.arange(-12, 0)
+    # Rounding is noise too, so the floor lies above the last digit written.
+    digits = next((d for d in range(2, 13) if np.allclose(values, values.round(d), 0, 1e-15)), 13)
+    floors = np.geomspace(10.0 ** (1 - digits), 0.3, 13)
     if len(values) < 8:
-        return 1e-5
+        return max(1e-5, floors[0])
     residuals = stretch(values, floors) - stretch(fraction, floors)
     sd = np.maximum(spread(residuals, np.arange(len(floors))), 1e-9)
     costs = cost(residuals / sd) + np.log(sd / stretch_slope(values, floors))
-    return float(floors[costs.sum(axis=0).argmin()])
+    # A high floor gives up the purest rows' digits, so it must be clearly likelier.
+    return float(floors[np.argmin(costs.mean(axis=0) + np.linspace(0, 1, len(floors)))])
