@@ -114,12 +114,12 @@ class VirtualBench:
         return samples.assign(photo=paths)
 
     def colour(self, mol_l: Mapping[str, float]) -> np.ndarray:
-        """The solution's sRGB colour against a white panel, with none of the bench's faults."""
+        """The solution's sRGB colour at this exposure, with none of the bench's faults."""
         passed = 10 ** -(self.path_cm * spectra.absorbance(mol_l, self.bands))
         light = (spectra.lamp(self.lamp) * passed) @ spectra.response(
             self.camera, self.balanced_for
         )
-        return from_linear(light.clip(0, 1))
+        return from_linear((self.exposure * light).clip(0, 1))
 
     def render(self, mol_l: Mapping[str, float], rng: np.random.Generator) -> np.ndarray:
         """One photo of a solution, given in mol/L by solute, as sRGB from 0 to 1."""

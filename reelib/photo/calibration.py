@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
+from threadpoolctl import ThreadpoolController
 
 from reelib.photo import process
 
@@ -19,6 +20,8 @@ ROUNDING = 0.002  # how far a colour moves when its photo is merely saved again
 _FORMS = [(False, 1, 0), (False, 3, 1), (True, 3, 3), (True, 5, 5)]
 # How far each term of a lamp's map may stray: an offset, the three channels, and a bend.
 _PRIOR = np.array([0.3, 1, 1, 1, 0.3])
+# On matrices this small, threads spend longer waiting for each other than working.
+_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Estimate(NamedTuple):
@@ -40,6 +43,7 @@ def student(probability: float, samples: int) -> float:
     return float(special.stdtrit(max(4, samples / 3), probability))
 
 
+@_one_thread
 def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
     """Fit a straight line and a few curves, and keep the one with the most evidence."""
     spread = colours - colours.mean(axis=0)
@@ -56,6 +60,7 @@ def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
     return min(readers, key=lambda reader: reader["cost"])
 
 
+@_one_thread
 def calibrate(colours: np.ndarray, y: np.ndarray, reader: process.Process) -> Calibration:
     """Add to a reader what is needed to tell whether a colour is like its standards'."""
     centre = colours.mean(axis=0)

@@ -17,6 +17,7 @@ from reelib.photo import jpeg
 from reelib.photo.profiles import to_srgb
 
 MAX_PIXELS = 160_000_000
+_MOST_KEPT = 13_000_000  # pixels held in floating point, however small a box is
 BOX_COLUMNS = ["x", "y", "width", "height"]
 
 Box = tuple[int, int, int, int]
@@ -64,6 +65,8 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
             if image.size[0] * image.size[1] > MAX_PIXELS:
                 raise Image.DecompressionBombError
             step = 2 ** int(np.log2(np.clip(max(image.size) / side, 1, max_step)))
+            while image.size[0] * image.size[1] > _MOST_KEPT * step**2:
+                step *= 2
             step = min(step, 2 ** int(np.log2(min(image.size))))
             rgb = _shrink(np.asarray(image), step) if heic else _decode(image, path, step, exact)
             clipped = cv2.inRange(rgb, (-9,) * 3, (0.99,) * 3) == 0
@@ -193,4 +196,8 @@ def _reduced_box(box: np.ndarray, photo: Photo) -> Box | None:
             f"x, y, width and height in pixels of the upright image, about {width} by {height}"
         )
     (x, y), (right, bottom) = np.ceil(start).astype(int), np.minimum(stop, size).astype(int)
+    if right <= x or bottom <= y:
+        raise PhotoError(
+            f"the box is too small for so large a photo; make it {2 * photo.step} wide"
+        )
     return int(x), int(y), int(right - x), int(bottom - y)

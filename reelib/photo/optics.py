@@ -10,7 +10,7 @@ from reelib.photo.images import Box, Photo, measure_photos
 from reelib.photo.profiles import to_linear
 from reelib.photo.regions import Region, find_liquid
 
-SIDE, BOX_SIDE = 160, 8  # the fewest pixels kept across a photo and across a box
+SIDE, BOX_SIDE = 160, 16  # the fewest pixels kept across a photo and across a box
 BLACK = 0.002  # added before logarithms, so that a channel that is wholly absorbed stays finite
 
 
@@ -45,10 +45,26 @@ def measure(photo: Photo, box: Box | None = None) -> Light:
     light = to_linear(photo.rgb[inside][used].astype(float))
     clipped = bool(photo.clipped[inside][used].mean() > 0.1)
     liquid, panel = np.log(light.mean(axis=0) + BLACK), np.full(3, np.nan)
+    burnt = False
     if behind is not None:
         panel = np.log(np.exp(behind[used]).mean(axis=0) + BLACK)
-    burnt = np.count_nonzero(photo.clipped & region.backdrop) > 0.02 * region.backdrop.sum()
+        burnt = np.count_nonzero(photo.clipped & region.backdrop) > 0.02 * region.backdrop.sum()
+    elif box:
+        panel, burnt = _surroundings(photo, box)
     return Light(liquid, panel, clipped, bool(burnt), region.alone)
+
+
+def _surroundings(photo: Photo, box: Box) -> tuple[np.ndarray, bool]:
+    """With no even panel, as on a well plate: the pale parts near the box, short of the glints."""
+    x, y, width, height = box
+    near = np.s_[max(0, y - 2 * height) : y + 3 * height, max(0, x - 2 * width) : x + 3 * width]
+    whiteness = photo.rgb[near].min(axis=2)
+    low, high = np.quantile(whiteness, [0.6, 0.9])
+    if low < 0.25 or whiteness.size < 4 * width * height:
+        return np.full(3, np.nan), False
+    pale = (low <= whiteness) & (whiteness <= high)
+    light = to_linear(photo.rgb[near][pale].mean(axis=0, dtype=float))
+    return np.log(light + BLACK), photo.clipped[near][pale].mean() > 0.1
 
 
 def clear_pixels(photo: Photo, region: Region) -> tuple[np.ndarray, np.ndarray | None]:

@@ -173,7 +173,7 @@ def _panel_helps(X: pd.DataFrame, y: np.ndarray, light: Light) -> bool:
         return False
     fits = [_by_sample(X, _colours(scene, light), y, faults)[:2] for scene in scenes]
     with_panel, without = (calibration.best_reader(*fit)["cost"] for fit in fits)
-    return bool(with_panel < without + 5 + 0.1 * len(fits[0][1]))
+    return bool(with_panel < without + 1 + 0.15 * len(fits[0][1]))
 
 
 def _standards(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, Light]:

@@ -11,7 +11,7 @@ SAMPLES = pd.DataFrame({"nd_percent": [5, 40, 70, 85, 100], "total_mol_l": 1.0})
 
 
 def test_a_grey_filter_obeys_beers_law():
-    bench = VirtualBench(path_cm=2, bands={"ink": [(550, 0.5, 1e9)]})
+    bench = VirtualBench(path_cm=2, exposure=1, bands={"ink": [(550, 0.5, 1e9)]})
     assert to_linear(bench.colour({"ink": 0.3})) == pytest.approx([10**-0.3] * 3)
 
 
@@ -28,7 +28,7 @@ def test_colours_are_near_those_that_the_eye_sees(camera):
             colour.SpectralDistribution(spectra.lamp("D65"), spectra.WAVELENGTHS),
             method="Integration",
         )
-        seen = VirtualBench(camera=camera).colour(mol_l)
+        seen = VirtualBench(camera=camera, exposure=1).colour(mol_l)
         assert seen == pytest.approx(colour.XYZ_to_sRGB(xyz / 100), abs=0.09)
 
 
