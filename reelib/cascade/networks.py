@@ -13,12 +13,14 @@ from reelib.cascade.familiar import Familiar, numbers
 from reelib.estimator import Answer, Model
 
 _PLAIN = {"fused_inputs": 0, "short_connections": False, "pretrain": False}
+# The paper gives dropout only to the networks with branches, and it harms the others.
+_TRUNK = _PLAIN | {"branches": False, "dropout": 0.0}
 
 #: The paper's five networks, as settings of `SAEMBDFFN`.
 NETWORKS: dict[str, dict[str, Any]] = {
-    "BPNN": _PLAIN | {"branches": False, "depth": 1},
-    "DNN": _PLAIN | {"branches": False},
-    "SAE-DNN": _PLAIN | {"branches": False, "pretrain": True},
+    "BPNN": _TRUNK | {"depth": 1},
+    "DNN": _TRUNK,
+    "SAE-DNN": _TRUNK | {"pretrain": True},
     "MBDNN": _PLAIN,
     "SAE-MBDFFN": {},
 }
