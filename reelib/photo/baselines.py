@@ -18,7 +18,7 @@ class ELM(RegressorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, n_hidden: int = 25, alpha: float = 1e-6, random_state: int | None = 0
+        self, n_hidden: int = 25, alpha: float = 1e-3, random_state: int | None = 0
     ) -> None:
         self.n_hidden, self.alpha, self.random_state = n_hidden, alpha, random_state
 
@@ -55,7 +55,7 @@ class GAELM(ELM):
     def __init__(
         self,
         n_hidden: int = 25,
-        alpha: float = 1e-6,
+        alpha: float = 1e-3,
         population: int = 20,
         generations: int = 100,
         crossover: float = 0.01,

@@ -1,6 +1,7 @@
 """The photo paper's features: six of colour and eight of texture, from one square of liquid."""
 
 import colorsys
+from typing import Any
 
 import cv2
 import numpy as np
@@ -29,7 +30,7 @@ def crop(rgb: np.ndarray, box: Box) -> np.ndarray:
 
 
 def denoise(square: np.ndarray) -> np.ndarray:
-    """A 5 × 5 median filter, which removes sensor noise and the thin rims of bubbles."""
+    """A 5 × 5 median filter, which removes sensor noise and specks."""
     return cv2.medianBlur(square, 5)
 
 
@@ -47,7 +48,7 @@ def liquid_features(rgb: np.ndarray, box: Box) -> dict[str, float]:
 def hue_cut(hues: np.ndarray) -> float:
     """Where to cut the circle of hues so that these stay together: the middle of their widest gap.
 
-    Pink solutions lie on both sides of 0°. `(h - cut) % 360 + cut` then runs smoothly across it.
+    Pink solutions lie on both sides of 0°, where the plain hue jumps by 360°.
 
     >>> hue_cut(np.array([350.0, 10.0, 90.0]))
     -140.0
@@ -56,6 +57,11 @@ def hue_cut(hues: np.ndarray) -> float:
     gaps = np.diff(ordered, prepend=ordered[-1] - 360)
     cut = float(ordered[gaps.argmax()] - gaps.max() / 2)
     return cut - 360 if cut > 180 else cut
+
+
+def unwrap_hue(hues: Any, cut: float) -> Any:
+    """The same angles, counted from `cut` to `cut` + 360°."""
+    return (hues - cut) % 360 + cut
 
 
 def colour_features(rgb: np.ndarray) -> dict[str, float]:

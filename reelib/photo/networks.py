@@ -10,7 +10,7 @@ import pandas as pd
 from reelib import training
 from reelib.estimator import Answer, Model
 from reelib.photo import screening
-from reelib.photo.features import COLOUR, TEXTURE, hue_cut, liquid_features
+from reelib.photo.features import COLOUR, TEXTURE, hue_cut, liquid_features, unwrap_hue
 from reelib.photo.images import Box, Photo, measure_photos
 from reelib.photo.regions import find_liquid
 
@@ -152,12 +152,12 @@ class MRABCNN(Model):
                 f"there are {len(target)} assayed photos with {len(set(target))} different values; "
                 f"at least {LEAST_PHOTOS} photos are needed, and their assays must differ"
             )
-        table = _measured(X[assayed])
+        table = _measured(X[assayed] if isinstance(X, pd.DataFrame) else X)
         _stop_at(table.index, table["fault"].tolist())
         if self.refuse:
             _stop_at(table.index, screening.strays(table, blank=target == 0))
         self.seen_, self.hue_cut_ = screening.learn(table), hue_cut(table["h"].to_numpy())
-        table["h"] = (table["h"] - self.hue_cut_) % 360
+        table["h"] = unwrap_hue(table["h"], self.hue_cut_)
         self.features_ = self._choose(table.filter(COLOUR + TEXTURE + ["stage"]), target)
         x = table[self.features_].to_numpy()
         self.range_ = np.array([x.min(axis=0), x.max(axis=0)])
@@ -195,9 +195,9 @@ class MRABCNN(Model):
         table = _measured(X)
         if "stage" in self.features_ and "stage" not in table:
             raise ValueError("this model uses the stage number; give X a `stage` column")
-        table["h"] = (table["h"] - self.hue_cut_) % 360
+        table["h"] = unwrap_hue(table["h"], self.hue_cut_)
         x, (low, high) = table[self.features_].to_numpy(), self.range_
-        doubts = [screening.doubt(self.seen_, row) for row in table[screening.COLUMNS].to_numpy()]
+        doubts = screening.doubts(self.seen_, table)
         if "stage" in self.features_:
             j = self.features_.index("stage")
             for i in np.flatnonzero(~(abs(x[:, j] - (low + high)[j] / 2) <= (high - low)[j] + 1)):
