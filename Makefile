@@ -1,41 +1,79 @@
 PYTHON ?= python3
-# In a conda environment made from environment.yml, pass BIN=$CONDA_PREFIX/bin READY=
-BIN ?= .venv/bin
-READY ?= .venv/ready
+JOBS ?= 2
+
+# Inside the conda environment of environment.yml, use it; otherwise make .venv.
+ifeq ($(notdir $(CONDA_DEFAULT_ENV)),reelib)
+BIN := $(CONDA_PREFIX)/bin
+else
+BIN := .venv/bin
+READY := .venv/ready
+endif
 export PATH := $(abspath $(BIN)):$(PATH)
-export TQDM_DISABLE := 1
 
-NOTEBOOKS := $(wildcard $(addsuffix /*.py,$(addprefix book/,cascade photos control jobs reference)))
-PAGES := $(NOTEBOOKS:.py=.ipynb)
+NOTEBOOKS := $(wildcard book/*.py $(patsubst %,book/%/*.py,cascade photos control jobs reference))
+RUNS := $(NOTEBOOKS:book/%.py=_build/run/%.ipynb)
 
-.PHONY: book test lint lab bench validate clean
+.PHONY: book pages test lint check-pages lab bench validate clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-book: $(PAGES)
-	$(BIN)/jupyter-book build . --warningiserror --keep-going --quiet
+book: $(READY)
+	@$(BIN)/python tools/notebook.py sync $(NOTEBOOKS)
+	@$(MAKE) --no-print-directory --jobs $(JOBS) pages
+	@echo "Rendering"
+	@$(BIN)/jupyter-book build . --warningiserror --keep-going --quiet > /dev/null
 	@echo "The book is at _build/html/index.html"
 
 test: lint
-	$(BIN)/pytest -n 2
+	TQDM_DISABLE=1 $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+check-pages: book
+	$(BIN)/pytest -m pages tests/test_pages.py
+
+lab: $(READY)
+	@$(BIN)/python tools/notebook.py sync $(NOTEBOOKS)
+	@$(BIN)/jupytext --quiet --sync $(NOTEBOOKS)
+	$(BIN)/jupyter lab book
+
+bench: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[bench]'
+	TQDM_DISABLE=1 $(BIN)/python -m tools.bench
+
+validate: $(READY)
+	$(if $(DATA),,$(error Name the folder of outside data, as in: make validate DATA=path))
+	TQDM_DISABLE=1 $(BIN)/python -m tools.validate "$(DATA)"
+
+clean:
+	rm -rf _build
+
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt uv
+	.venv/bin/python -m pip install --quiet -c constraints.txt uv
 	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e '.[test]'
-	touch $@
+	@touch $@
+
+pages: $(NOTEBOOKS:.py=.ipynb)
+	@:
 
 _build/code/%.ipynb: book/%.py | $(READY)
 	@$(BIN)/python tools/notebook.py code $< $@
 
-_build/run/%.ipynb: _build/code/%.ipynb
+_build/run/%.ipynb: _build/code/%.ipynb constraints.txt
 	@mkdir -p $(@D) && echo "Running book/$*.py"
-	@$(BIN)/papermill --log-level WARNING --no-progress-bar --no-request-save-on-cell-execute --cwd book/$(*D) $< $@
+	@TQDM_DISABLE=1 $(BIN)/papermill --log-level ERROR --no-progress-bar \
+		--no-request-save-on-cell-execute --cwd book/$(*D) $< $@
 
 book/%.ipynb: book/%.py _build/run/%.ipynb
 	@$(BIN)/python tools/notebook.py merge $^ $@
+
+# What each run depends on besides its own code: the modules that it imported, and its data.
+-include $(RUNS:.ipynb=.d)
+$(filter _build/run/cascade/% _build/run/photos/%,$(RUNS)): $(wildcard data/published/*)
+_build/run/reference/claims.ipynb: $(filter _build/run/cascade/% _build/run/photos/%,$(RUNS))
+_build/run/reference/speed.ipynb: data/speed.csv
+_build/run/reference/outside.ipynb _build/run/intro.ipynb: data/outside.csv

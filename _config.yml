@@ -13,15 +13,17 @@ bibtex_bibfiles: [book/references.bib]
 parse:
   myst_enable_extensions: [colon_fence, dollarmath, deflist]
 
+html:
+  home_page_in_navbar: true
+
 sphinx:
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
-    - sphinxcontrib.katex
+    - sphinx-mathjax-offline
   config:
-    html_math_renderer: katex
+    default_role: code
     html_static_path: [book/_static]
-    html_css_files: [book.css]
     bibtex_reference_style: author_year
     nb_render_markdown_format: myst
     autodoc_member_order: bysource

@@ -1,7 +1,8 @@
 """The steps that take a chapter from its `.py` source to a notebook with outputs.
 
-`code` keeps only the code cells, and leaves its file untouched if they are unchanged, so that make
-reruns nothing after an edit to the prose. `merge` puts the outputs back under the present prose.
+`sync` carries edits made to an `.ipynb` back to its source. `code` keeps only the code cells, and
+leaves its file untouched if they are unchanged, so that make reruns nothing after an edit to the
+prose. `merge` puts the outputs back under the present prose.
 """
 
 import sys
@@ -9,16 +10,34 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+from jupytext.config import load_jupytext_config
+from nbformat import NotebookNode
 
-KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+# Appended to each run, so that make learns which modules the notebook depends on.
+LIST_MODULES = """import sys
+packages = [module for name, module in sys.modules.items() if name.startswith(("reelib", "book."))]
+print(*(module.__file__ for module in packages if module.__file__), sep="\\n")"""
+
+
+def sync(*sources: Path) -> None:
+    for source in sources:
+        paired = source.with_suffix(".ipynb")
+        if paired.exists() and paired.stat().st_mtime > source.stat().st_mtime:
+            edited = nbformat.read(paired, as_version=4)
+            if _inputs(edited) != _inputs(jupytext.read(source)):
+                config = load_jupytext_config(str(source))
+                jupytext.write(edited, source, fmt="py:percent", config=config)
 
 
 def code(source: Path, target: Path) -> None:
+    notebook = jupytext.read(source)
     cells = [
-        nbformat.v4.new_code_cell(cell.source, id=str(i), metadata=_parameters_tag(cell))
-        for i, cell in enumerate(_code_cells(jupytext.read(source)))
+        nbformat.v4.new_code_cell(cell.source, id=f"cell-{i}", metadata=_parameters_tag(cell))
+        for i, cell in enumerate(_code_cells(notebook))
     ]
-    text = nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL}))
+    cells.append(nbformat.v4.new_code_cell(LIST_MODULES, id="modules"))
+    metadata = {"kernelspec": notebook.metadata.kernelspec}
+    text = nbformat.writes(nbformat.v4.new_notebook(cells=cells, metadata=metadata))
     if not target.exists() or target.read_text(encoding="utf-8") != text:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text, encoding="utf-8")
@@ -26,27 +45,34 @@ def code(source: Path, target: Path) -> None:
 
 def merge(source: Path, executed: Path, target: Path) -> None:
     notebook, run = jupytext.read(source), nbformat.read(executed, as_version=4)
-    results = [cell for cell in _code_cells(run) if "injected-parameters" not in cell.metadata.tags]
+    *results, modules = _code_cells(run)
     for cell, result in zip(_code_cells(notebook), results, strict=True):
-        noise = [output.text for output in result.outputs if output.get("name") == "stderr"]
-        if noise:
-            sys.exit(f"{source}: a cell warned or wrote to stderr:\n{noise[0]}")
         cell.outputs, cell.execution_count = result.outputs, result.execution_count
         for output in cell.outputs:
+            if output.get("name") == "stderr":
+                sys.exit(f"{source}: a cell warned or wrote to stderr:\n{output.text}")
             # myst-nb looks for a figure's description in the cell's metadata, not the output's.
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
-    notebook.metadata.update(kernelspec=KERNEL, language_info=run.metadata.language_info)
+    notebook.metadata.language_info = run.metadata.language_info
+    notebook.metadata.pop("jupytext", None)
     nbformat.write(notebook, target)
+    files = "".join(output.text for output in modules.outputs).split("\n")
+    used = " ".join(Path(file).relative_to(Path.cwd()).as_posix() for file in files if file)
+    executed.with_suffix(".d").write_text(f"{executed}: {used}\n{used}:\n" if used else "")
 
 
-def _code_cells(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNode]:
+def _inputs(notebook: NotebookNode) -> list[tuple]:
+    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
+
+
+def _code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
-def _parameters_tag(cell: nbformat.NotebookNode) -> dict[str, list[str]]:
+def _parameters_tag(cell: NotebookNode) -> dict[str, list[str]]:
     return {"tags": [tag for tag in cell.metadata.get("tags", ()) if tag == "parameters"]}
 
 
 if __name__ == "__main__":
-    {"code": code, "merge": merge}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {"sync": sync, "code": code, "merge": merge}[sys.argv[1]](*map(Path, sys.argv[2:]))

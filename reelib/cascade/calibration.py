@@ -76,6 +76,11 @@ class Calibration:
         """Which rows have a steady state."""
         return ~np.isnan(self.solution.splits[:, 0])
 
+    @property
+    def poor(self) -> bool:
+        """Whether the typical assay is missed by more than a laboratory's noise could explain."""
+        return bool(np.median(self.sd / noise.stretch_slope(np.array(0.5), self.floor)) > 0.02)
+
     def stage_worth(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean and covariance of each stage's ln efficiency, with an open mind about every stage.
 
@@ -208,10 +213,8 @@ class Calibration:
 
     def _posterior(self) -> tuple[np.ndarray, float]:
         """The weights of the linear model, and how many of them the data determine."""
-        usual, group, local = self.priors
-        # A poor fit would bend the composition terms until the cascade had no steady state.
-        misfit = np.median(self.sd / noise.stretch_slope(np.array(0.5), self.floor))
-        most = np.where(local, 1e-4 if misfit > 0.025 else 16, 100)
+        usual, group, fragile = self.priors
+        most = np.where(fragile, 1e-4 if self.poor else 16, 100)
         for turn in range(3):
             weights, self.covariance = self._believe(self.size)
             used = 1 - self.covariance.diagonal() / self.size**2

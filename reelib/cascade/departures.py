@@ -19,16 +19,18 @@ _USUAL_EFFICIENCY_LOGIT = 2.5
 
 
 class Priors(NamedTuple):
-    """Each weight's usual size; its group, which the data rescale as a whole; and whether it
-    multiplies the local composition."""
+    """Each weight's usual size, and its group, which the data rescale as a whole.
+
+    A `fragile` weight is held at zero while the fit is poor, or it would throw the front about.
+    """
 
     size: np.ndarray
     group: np.ndarray
-    local: np.ndarray
+    fragile: np.ndarray
 
-    def followed_by(self, size: np.ndarray, group: np.ndarray) -> "Priors":
+    def followed_by(self, size: np.ndarray, group: np.ndarray, fragile: bool = False) -> "Priors":
         """Add weights in groups of their own."""
-        more = size, group + self.group.max() + 1, np.zeros(len(size), dtype=bool)
+        more = size, group + self.group.max() + 1, np.full(len(size), fragile)
         return Priors(*map(np.append, self, more))
 
 

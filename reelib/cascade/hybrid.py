@@ -1,6 +1,7 @@
 """The rigorous cascade, fitted to a plant."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -75,21 +76,19 @@ class HybridCascade(IntervalModel):
         raise_first(X, [fault if used else "" for fault, used in zip(faults, assayed, strict=True)])
         X, points = X[assayed], points.take(assayed)
         assays = Assays(assays.names, assays.values[assayed], assays.side[assayed])
-        wanted = self._quantities()
         records = Records(points, *meters.readings(X, points), *noise.as_fractions(assays))
-        exact = np.where(records.side == 0, records.values, np.nan)
-        self.correction_: dict[str, Any] | None = None
-        for noisy_meters in (True, False):
-            fit = self._calibrate(X, records, wanted, noisy_meters)
-            fitted = noise.stretch(expit(fit.logits), self.floor_)
-            left = noise.stretch(exact, self.floor_) - fitted
-            if not fit.meter_noise:
-                features = self._features(fit.solution.points, expit(fit.logits))
-                self.correction_, left = correction.learn(features, fitted, left)
+        # Wrong physics can pass for meter noise, or bend the departures out of all sense. So while
+        # a fit is in doubt, a plainer one is tried, and the best is kept.
+        best = np.inf
+        for freedom in ("meters", "departures", "none"):
+            trial = copy(self)
+            fit = trial._calibrate(X, records, freedom)
+            error, doubtful = trial._correct(X, assays, fit)
+            if error < best or freedom == "meters":
+                best = error
+                vars(self).update(vars(trial))
+            if not doubtful:
                 break
-            if self._meters_are_random(X, exact):
-                break
-        self._study_errors(X.index, assays, fit, left)
         return self
 
     def predict_profile(self, X: pd.DataFrame) -> Profiles:
@@ -161,17 +160,17 @@ class HybridCascade(IntervalModel):
         variance = self.meter_noise_**2 * (points.extractant**2 + points.scrub**2) + doubt
         return metered + causes @ self.bias_, np.sqrt(variance)
 
-    def _calibrate(
-        self, X: pd.DataFrame, records: Records, wanted: Quantities, noisy_meters: bool
-    ) -> Calibration:
-        points, names = records.points, beta_columns(self.elements_)
+    def _calibrate(self, X: pd.DataFrame, records: Records, freedom: str) -> Calibration:
+        """Fit the departures and the meters' noise, the departures alone, or neither."""
+        points, names, wanted = records.points, beta_columns(self.elements_), self._quantities()
         prior = priors(self.n_stages, [name not in self.unknown_betas_ for name in names])
         self.typical_ = np.median(conditions(points), axis=0)
         plant = Departures(self.n_stages, self.typical_, np.zeros(len(prior.size)))
         phase, stage = wanted.places.T
         products = stage == phase * (self.n_stages - 1)
-        prior = prior.followed_by(*meters.bias_priors(len(self.elements_)))
-        fit = Calibration(plant, wanted, self._cut(), products, prior, noisy_meters)
+        prior = prior.followed_by(*meters.bias_priors(len(self.elements_)), fragile=True)
+        prior = prior._replace(size=prior.size * (1e-6 if freedom == "none" else 1))
+        fit = Calibration(plant, wanted, self._cut(), products, prior, freedom == "meters")
         if len(X) > 300:  # most steps are as well taken on a sample
             fit.run(records.take(np.random.default_rng(0).permutation(len(X))[:150]))
         fit.run(records)
@@ -195,17 +194,31 @@ class HybridCascade(IntervalModel):
         self.verified_["organic"] = bool(assayed[phase == 1].any())
         return fit
 
-    def _meters_are_random(self, X: pd.DataFrame, exact: np.ndarray) -> bool:
-        """Wrong physics can pass for meter noise, but its errors follow from the inputs."""
-        rows = np.random.default_rng(0).permutation(len(X))[: correction.SEARCH_ROWS]
-        _, _, points, exports = self._scenarios(X.iloc[rows], "metered")
-        some = exports[:, min(2, exports.shape[1] - 1) :: 4]
-        fractions = np.nan_to_num(self._over(points, some, self._outputs, mean=True), nan=0.5)
-        predicted = noise.stretch(fractions, self.floor_)
-        errors = noise.stretch(exact[rows], self.floor_) - predicted
-        left = correction.learn(self._features(points, fractions), predicted, errors)[1]
-        kept = np.nansum(left**2, axis=0) / (np.nansum(errors**2, axis=0) + 1e-300)
-        return bool(np.sum(kept) >= 0.7 * np.isfinite(errors).any(axis=0).sum())
+    def _correct(self, X: pd.DataFrame, assays: Assays, fit: Calibration) -> tuple[float, bool]:
+        """Learn the correction. Returns the error to expect, and whether the fit is in doubt."""
+        exact = np.where(fit.records.side == 0, fit.records.values, np.nan)
+        points, fractions = fit.solution.points, expit(fit.logits)
+        left = noise.stretch(exact, self.floor_) - noise.stretch(fractions, self.floor_)
+        self.correction_: dict[str, Any] | None = None
+        if fit.meter_noise:
+            # From the recorded flows alone, true meter noise leaves errors without a pattern.
+            rows = np.random.default_rng(0).permutation(len(X))[: correction.SEARCH_ROWS]
+            _, _, points, exports = self._scenarios(X.iloc[rows], "metered")
+            some = exports[:, min(2, exports.shape[1] - 1) :: 4]
+            fractions, exact = self._over(points, some, self._outputs, mean=True), exact[rows]
+        physics = noise.stretch(np.nan_to_num(fractions, nan=0.5), self.floor_)
+        errors = noise.stretch(exact, self.floor_) - physics
+        found, held_out = correction.learn(self._features(points, fractions), physics, errors)
+
+        def size(residuals: np.ndarray) -> float:
+            missed = noise.unstretch(physics + errors - residuals, self.floor_) - exact
+            return float(np.sqrt(np.nansum(missed**2)) / np.sqrt(len(exact)))
+
+        if not fit.meter_noise:
+            self.correction_, left = found, held_out
+        self._study_errors(X.index, assays, fit, left)
+        patterned = bool(fit.meter_noise) and size(held_out) < 0.85 * size(errors)
+        return size(errors if fit.meter_noise else held_out), patterned or fit.poor
 
     def _study_errors(
         self, index: pd.Index, assays: Assays, fit: Calibration, left: np.ndarray
