@@ -11,14 +11,14 @@
 #
 # You have a light panel, a cuvette and a camera to buy. Which choices matter? We change one at a
 # time on the virtual bench, calibrate a `ColorSensor`, and measure its error. The file format
-# matters most: a heavily compressed JPEG has {glue:text}`format_ratio:.0f` times the error of a
+# matters a lot: a heavily compressed JPEG has {glue:text}`format_ratio:.0f` times the error of a
 # lossless file. The kind of lamp matters far less than keeping the same one. The standard 1 cm
 # cuvette is about right, and a few dozen standards are enough.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 n_seeds = 3  # calibrations of each rig
-n_standards = 40
+n_standards = 60
 n_test = 40
 
 # %% tags=["hide-input"]
@@ -235,13 +235,15 @@ for ax, column, level in ((left, "rmse", 0.1), (right, "inside", 90)):
     ax.set(xscale="log", xlabel="Standards")
     ax.set_xticks(counts["count"].unique(), counts["count"].unique())
     ax.minorticks_off()
-left.set(ylabel="RMSE, points of Nd", ylim=0)
+left.set(ylabel="RMSE, points of Nd", yscale="log")
+left.set_yticks([0.1, 0.3, 1], ["0.1", "0.3", "1"], minor=False)
+left.minorticks_off()
 right.set(ylabel="Assays in the 90 % interval, %", ylim=(50, 101))
 by_count = counts.groupby("count").rmse.mean().reindex([8, 30, 120])
 kit.glue(rmse_8=by_count[8], rmse_30=by_count[30], rmse_120=by_count[120])
 kit.figure(
     "Error and coverage by number of standards, on lossless photos (simulated).",
-    "The error falls steeply up to 30 standards and slowly after. Coverage stays near 90 %.",
+    "The error falls steadily. Coverage is near 90 % from 15 standards on.",
 )
 
 # %% [markdown]
@@ -265,8 +267,8 @@ kit.figure(
 # ## Exercises
 #
 # **1.** Does a dearer camera help? Score the lossless rig with four times the noise, with a quarter
-# of the pixels, and with an S-shaped tone curve such as a phone applies (`contrast=0.6`). Which
-# would you expect to matter, given that noise averages out?
+# of the pixels, and with an S-shaped tone curve such as a phone applies (`contrast=0.6`).
+# Does any of them cost as much as saving at JPEG quality 75?
 
 # %% tags=["hide-cell"]
 changes = {
@@ -278,7 +280,7 @@ cameras = {"as before": formats["PNG, 8 bit"]}
 cameras |= {name: score(replace(lossless, **change)) for name, change in changes.items()}
 dots(
     pd.DataFrame(cameras),
-    "Error with a worse camera. A tone curve stops the panel from cancelling the lamp's drift "
-    "exactly (simulated).",
-    "Four bars, of which the tone curve's is the longest.",
+    "Error with a worse camera (simulated). More pixels would make up for the noise. A tone curve "
+    "stops the panel from cancelling the lamp's drift exactly.",
+    "Four bars, all a small fraction of a point.",
 )

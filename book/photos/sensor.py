@@ -37,7 +37,7 @@ import seaborn as sns
 from book.kit import samples
 from reelib.metrics import errors, rmse
 from reelib.photo import MRABCNN, ColorSensor, VirtualBench, optics
-from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE, RED
+from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
 
 n_standards, n_faulty = 63, 40
 if quick:
@@ -296,7 +296,7 @@ readings = {
 }
 _, ax = plt.subplots()
 ax.axhline(0, color=INK, linewidth=0.8)
-for (name, values), color in zip(readings.items(), (RED, ORANGE, BLUE), strict=True):
+for (name, values), color in zip(readings.items(), (GREY, ORANGE, BLUE), strict=True):
     ax.scatter(photos.nd_true, values - photos.nd_true, s=16, color=color, label=name)
 ax.set(xlabel="True Nd, %", ylabel="Error, points")
 ax.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))

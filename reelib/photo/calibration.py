@@ -50,9 +50,7 @@ def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
     readers = []
     # The second view gives brightness an axis of its own, so that it can be ignored.
     for leading in (spread[:, :3], spread[:, :3] - spread[:, :3].mean(axis=1, keepdims=True)):
-        axes = _axes(leading)
-        sd = (spread @ axes[:, :3]).std(axis=0) + ROUNDING
-        axes[:, :3] /= np.sqrt(sd * sd.max())  # only halfway to equal: a thin axis is mostly noise
+        axes = _scaled(_axes(leading), spread)
         for curved, used, handicap in _FORMS[: 4 if colours[:, 3].any() else 3]:
             reader = process.fit(spread @ axes[:, :used], y, curved)
             reader["cost"] += handicap
@@ -61,9 +59,26 @@ def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
 
 
 @_one_thread
-def calibrate(colours: np.ndarray, y: np.ndarray, reader: process.Process) -> Calibration:
-    """Add to a reader what is needed to tell whether a colour is like its standards'."""
-    centre = colours.mean(axis=0)
+def wild_assay(colours: np.ndarray, y: np.ndarray) -> int | None:
+    """The standard, if any, whose assay is absurd given all the others, as a mistyped one is.
+
+    A curve bends to meet such an assay, so each suspect is judged by a curve fitted without it.
+    """
+    spread = colours - colours.mean(axis=0)
+    x = spread @ _scaled(_axes(spread[:, :3]), spread)[:, :3]
+    misses = {}
+    for suspect in np.argsort(-np.abs(process.fit(x, y)["misses"]))[:3]:
+        others = process.fit(np.delete(x, suspect, axis=0), np.delete(y, suspect))
+        mean, variance = process.predict(others, x[[suspect]])
+        misses[int(suspect)] = abs(y[suspect] - mean[0]) / np.sqrt(variance[0])
+    worst = max(misses, key=misses.__getitem__)
+    return worst if len(y) >= 10 and misses[worst] > 7 + 100 / len(y) else None
+
+
+@_one_thread
+def calibrate(colours: np.ndarray, y: np.ndarray) -> Calibration:
+    """Fit a reader, and what is needed to tell whether a colour is like its standards'."""
+    reader, centre = best_reader(colours, y), colours.mean(axis=0)
     spread = colours - centre
     axes = _axes(spread[:, :3])[:, : max(3, reader["axes"].shape[1])]
     axes[:, :2] /= (spread @ axes[:, 0]).std() + ROUNDING
@@ -147,6 +162,12 @@ def _axes(spread: np.ndarray) -> np.ndarray:
     axes = np.eye(5)
     axes[:3, :3] = np.linalg.svd(spread, full_matrices=False)[2].T
     return axes
+
+
+def _scaled(axes: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Scale the colour axes only halfway to equal spread, since a thin one is mostly noise."""
+    sd = (spread @ axes[:, :3]).std(axis=0) + ROUNDING
+    return axes / np.r_[np.sqrt(sd * sd.max()), 1, 1]
 
 
 def _spread(calibration: Calibration, colours: np.ndarray) -> np.ndarray:

@@ -76,13 +76,12 @@ class ColorSensor(IntervalModel):
         colours, faults = _colours(self.scene_, light), _faults(self.scene_, light)
         while True:
             means, values, group = _by_sample(X, colours, assays, faults)
-            reader = calibration.best_reader(means, values)
-            misses = np.abs(reader["misses"])
-            if misses.max() < max(4, 12 * np.median(misses)) or (group < 0).mean() > 0.1:
+            wild = calibration.wild_assay(means, values)
+            if wild is None or (faults == MISFIT).mean() > 0.1:
                 break
-            faults[group == misses.argmax()] = MISFIT
+            faults[group == wild] = MISFIT
         _warn_left_out(X, faults)
-        self.calibration_, self.samples_ = calibration.calibrate(means, values, reader), len(values)
+        self.calibration_, self.samples_ = calibration.calibrate(means, values), len(values)
         # The standards are means of their photos, and a new reading comes from one photo.
         readings = pd.Series(calibration.estimate(self.calibration_, colours[group >= 0]).value)
         self.photo_variance_ = float(readings.groupby(group[group >= 0]).var(ddof=0).mean())

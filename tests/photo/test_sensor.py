@@ -162,6 +162,14 @@ def test_bad_standards_are_named(train, shoot):
         clone(fitted).fit(train, train[["assay", "nd_percent"]])
 
 
+@pytest.mark.parametrize("every", [2, 3])
+def test_a_mistyped_assay_is_caught_among_few(train, every):
+    table = train[::every].copy()
+    table.loc[42, "assay"] /= 10
+    with pytest.warns(UserWarning, match="1 of .* Row 42: its assay"):
+        ColorSensor().fit(table, table["assay"])
+
+
 def test_a_missing_photo_spoils_only_its_row(sensor, train):
     table = sensor.predict_table(train[:2].assign(photo=["gone.jpg", train["photo"][1]]))
     assert table["assay_predicted"].isna().tolist() == [True, False]
