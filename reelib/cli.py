@@ -132,7 +132,7 @@ def run(job: str, values: dict[str, Any], out: Path) -> None:
         notebook = papermill.execute_notebook(
             jupytext.read(source(job), fmt="py:percent"),
             None,
-            values | {"out": str(out)},
+            values | {"out": str(out.absolute())},
             progress_bar=False,
             stdout_file=sys.stdout,
             kernel_manager_class=ThisPython,
@@ -152,7 +152,7 @@ def _typed(name: str, text: str, parameter: Parameter) -> Any:
     if parameter.rule == "file":
         if not split_sheet(path := os.path.expanduser(text))[0].is_file():
             raise ValueError(f"{name}: there is no file '{text}'")
-        return path
+        return str(Path(path).absolute())
     if parameter.rule:
         if text.lower() not in (choices := parameter.rule.split("|")):
             raise ValueError(f"{name} cannot be {text}{_nearest(text.lower(), choices)}")

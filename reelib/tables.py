@@ -86,7 +86,7 @@ def read_sheet(path: str | Path, numeric: Collection[str] = ()) -> Sheet:
         written.columns = names
 
         measured = {*known} - {"", *columns.OTHERS, *columns.BOX} | {*numeric}
-        measured |= {*columns.BOX, "stage"} if "photo" in names else set()
+        measured |= {*columns.BOX} if "photo" in names else set()
         measured |= {"stage", "value", "sd"} if "phase" in names else set()
         usual = _usual_marks(written, measured, separator)
         values, per_cent = {}, []

@@ -43,6 +43,7 @@ import pandas as pd
 import reelib
 from reelib import columns, plots
 from reelib.cascade import HybridCascade, VirtualPlant, advise, units
+from reelib.cascade.flows import FLOW_COLUMNS
 from reelib.cascade.reading_table import read_readings
 from reelib.report import Report
 from reelib.tables import read_sheet
@@ -82,7 +83,7 @@ goal = [value / 100 if value > 1.5 else value for value in (purity, aqueous_puri
 sheet = read_sheet(cases)
 with report.about(cases):
     records = units.read_records(sheet.values, constants)
-    hybrid.points(records.cases)  # fails if a column is missing
+    records.inputs(FLOW_COLUMNS), hybrid.points(records.cases)  # these fail if a column is missing
 rows = records.cases.index
 metered = [flow for flow in units.PUMPS if {*units.sources(flow)} <= {*records.given}]
 litres = {flow: pd.Series(units.litres_per_unit(records.given, flow), rows) for flow in metered}
@@ -95,7 +96,9 @@ def pump_limits(flow: str, per_mole: str, in_litres: str) -> list[tuple[float, .
     if text and not re.fullmatch(r" *\d*\.?\d+ *, *\d*\.?\d+ *", text):
         raise ValueError(f"the limits '{text}' should be two numbers, such as 1.5,4")
     sizes = litres[flow].where(records.cases[flow].notna(), 1) if in_litres else np.ones(len(rows))
-    return [tuple(np.array(text.split(","), float) / size) if text else None for size in sizes]
+    return [
+        tuple(float(end) / float(size) for end in text.split(",") if end) or None for size in sizes
+    ]
 
 
 pumps = zip(
@@ -166,7 +169,7 @@ pump = {flow: units.PUMPS[flow][0] if flow in metered else flow for flow in unit
 unit = {flow: "L/min" if flow in metered else "mol per mol of feed" for flow in units.PUMPS}
 labels = sheet.written.get("case", "row " + rows.to_series().astype(str))
 called = "case " * ("case" in sheet.written) + labels
-good, both = advice[advice.feasible], " and ".join(dict.fromkeys(f"{100 * g:g} %" for g in goal))
+good, both = advice[advice.feasible], " and ".join(dict.fromkeys(f"{100 * g:.10g} %" for g in goal))
 answer = f"Cases that can safely meet {both}: {len(good):,} of {len(advice):,}."
 if len(good):
     first = good.iloc[0]

@@ -53,7 +53,7 @@ if report.is_example:
     plant = cascade.VirtualPlant()
     shifts = plant.cases(300)
     stages = ["aqueous_1", *(f"aqueous_{stage}" for stage in (15, 25, 30, 35, 45)), "organic_60"]
-    example = shifts.join(plant.assay(shifts, stages))
+    example = shifts.join(plant.assay(shifts, stages).round(6))
     example.loc[example.aqueous_30.idxmax(), "aqueous_30"] /= 10
     example.insert(0, "time", pd.date_range("2026-01-01", periods=len(example), freq="8h"))
     train = report.example("train.csv", example)
@@ -114,6 +114,7 @@ elif unlabelled:
 # %%
 with report.about(train):
     if model == "hybrid":
+        records.inputs(flows.FLOW_COLUMNS)  # fails if one is missing
         heavy = units.chosen_elements(extracted, flows.chain(list(X), need_betas=False))
         fitted = cascade.HybridCascade(n_stages=n_stages, extracted=tuple(heavy))
     else:

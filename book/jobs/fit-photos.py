@@ -32,7 +32,7 @@ import pandas as pd
 
 from reelib import columns, photo, plots, validation
 from reelib.assays import read_assays
-from reelib.metrics import errors
+from reelib.metrics import errors, rmse
 from reelib.photo.drawing import pictures
 from reelib.report import Report
 from reelib.tables import read_sheet
@@ -63,6 +63,8 @@ if model not in ("sensor", "mrab-cnn"):
 
 # %%
 table = read_sheet(train, numeric=[target]).values
+if model == "mrab-cnn" and "stage" in table:
+    table = read_sheet(train, numeric=[target, "stage"]).values
 with report.about(train):
     inputs = ["photo", *columns.BOX, "sample" if model == "sensor" else "stage"]
     X, y = table.drop(columns=target).filter(inputs), table[[target]]
@@ -72,6 +74,23 @@ with report.about(train):
     assayed = pd.DataFrame(read_assays(y).exact, y.index, y.columns)
     good = (own.note == "") & assayed[target].notna()
     held = validation.validate(fitted, X[good], y[good], table[good], folds, report.progress)
+
+# %% [markdown]
+# One mistyped assay spoils every copy that learns from it. So if the model cannot fit some assays
+# even when it is shown them, it is validated again without those.
+
+# %%
+shown = own[[f"{target}_predicted"]].set_axis([target], axis=1)
+slips, otherwise = validation.suspects(assayed, shown).row, ""
+if len(slips):
+    rest = good & ~X.index.isin(slips)
+    with report.about(train):
+        again = validation.validate(fitted, X[rest], y[rest], table[rest], folds, report.progress)
+    clean = again.predicted.dropna()
+    otherwise = (
+        f" Without the suspect rows ({', '.join(map(str, slips))}), the RMSE is "
+        f"{rmse(assayed.loc[clean.index], clean):.3g}."
+    )
 
 # %% [markdown]
 # ## How good it is
@@ -91,6 +110,7 @@ report.answer(
     f"against {scores.RMSE.iloc[1]:.3g} for a dummy. The {LIMIT} % limit is "
     f"{'not met' if missed else 'met'}: {len(relative) - missed} of {len(relative)} held-out "
     f"readings are within it.{f' Photos refused: {len(refused)}.' if len(refused) else ''}"
+    + otherwise
 )
 report.heading("How good it is")
 report.table(
@@ -117,8 +137,7 @@ report.figure(
 
 # %% tags=["hide-input"]
 report.heading("Suspect rows")
-best = reading.combine_first(own[[f"{target}_predicted"]].set_axis([target], axis=1))
-suspects = validation.suspects(assayed, best)
+suspects = validation.suspects(assayed, (clean if len(slips) else reading).combine_first(shown))
 if len(suspects):
     report.table(suspects, "Assays that miss by over five times the usual scatter.", most=500)
 else:

@@ -71,9 +71,11 @@ with report.about(table):
         faults, unused = [""] * len(X), [name for name in sheet.values if name not in X]
     else:
         from reelib.cascade import units
+        from reelib.cascade.flows import FLOW_COLUMNS
 
         records = units.read_records(sheet.values, constants)
-        X = records.inputs(named) if kind == "SAEMBDFFN" else records.cases
+        needed = records.inputs(named or FLOW_COLUMNS)
+        X = needed if kind == "SAEMBDFFN" else records.cases
         faults, unused = records.faults, [name for name in records.unused if name not in X]
     report.progress(f"Predicting {len(X):,} rows with a {kind}")
     results = fitted.predict_table(X, coverage / 100 if coverage > 1.5 else coverage)

@@ -44,12 +44,12 @@ report = Report("simulate", out, {"cases": cases}, ["cases"], ["profiles.csv", "
 
 # %%
 if report.is_example:
+    n_stages, extracted = n_stages or 60, extracted or "Pr,Nd"
     point = dict(oxide_La=23.5, oxide_Ce=49.2, oxide_Pr=4.2, oxide_Nd=16.4, feed_mode=0)
-    point |= dict(beta_Ce_La=3.0, beta_Pr_Ce=2.0, beta_Nd_Pr=1.5, feed_stage=30)
+    point |= dict(beta_Ce_La=3.0, beta_Pr_Ce=2.0, beta_Nd_Pr=1.5, feed_stage=n_stages // 2)
     point |= dict(feed_l_min=10, feed_mol_l=1.5, organic_l_min=150, loading_mol_l=0.2, acid_mol_l=4)
     example = pd.DataFrame([point | {"scrub_l_min": flow} for flow in (19.9, 20.0, 20.1)])
     cases = report.example("cases.csv", example)
-    n_stages, extracted = n_stages or 60, extracted or "Pr,Nd"
 if not n_stages:
     raise ValueError("state the plant's number of stages, as in -p n_stages 60")
 
@@ -61,6 +61,7 @@ sheet = read_sheet(cases)
 with report.about(cases):
     records = units.read_records(sheet.values, constants)
     flows.raise_first(records.cases, records.faults)
+    records.inputs(flows.FLOW_COLUMNS)  # fails if one is missing
     elements = flows.chain(list(records.cases))
     if len(records.cases) * n_stages * len(elements) * 2 > MAX_VALUES:
         raise ValueError(f"the profiles would pass the limit of {MAX_VALUES:,} values; split it")

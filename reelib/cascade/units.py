@@ -43,7 +43,10 @@ class Records(NamedTuple):
             table = table.assign(organic_fraction=export, aqueous_fraction=1 - export)
         table = table.assign(**self.cases)
         if missing := [name for name in names if name not in table]:
-            raise ValueError(f"the model needs the column {missing[0]}; add it, or give a constant")
+            raise ValueError(
+                f"there is no column {missing[0]}; add it, or give its value once, as in "
+                f"-p {missing[0]} 1. Columns not used: {', '.join(self.unused) or 'none'}"
+            )
         return table[list(names)]
 
 
