@@ -15,7 +15,8 @@ from reelib.photo import process
 
 Calibration = dict[str, Any]
 
-ROUNDING = 0.002  # how far a colour moves when its photo is merely saved again
+ROUNDING = 0.002  # colours closer than this are never told apart
+RECODING = 0.0045  # rounding to whole levels, at mid-grey: 2.2 / 140 / √12
 # Whether a reader is curved, how many inputs it takes, and a cost that gives ties to the simpler.
 _FORMS = [(False, 1, 0), (False, 3, 1), (True, 3, 3), (True, 5, 5)]
 # How far each term of a lamp's map may stray: an offset, the three channels, and a bend.
@@ -98,16 +99,21 @@ def calibrate(colours: np.ndarray, y: np.ndarray) -> Calibration:
     return calibration | {"widest": float(widest)}
 
 
-def estimate(calibration: Calibration, colours: np.ndarray) -> Estimate:
-    """Read colours, carrying the doubt about a new lamp's map into the variance and the limits."""
+def estimate(calibration: Calibration, colours: np.ndarray, recoded: Any = False) -> Estimate:
+    """Read colours. Doubt about a new lamp's map widens the variance and the limits.
+
+    So does being `recoded`: saved in another way than the standards, and so rounded differently.
+    """
     spread = _spread(calibration, colours)
     terms, samples = _terms(calibration, spread), len(calibration["reader"]["x"])
     spread[:, :3] += terms @ calibration["map"]
     means, variances = _read(calibration, spread)
-    blur = np.zeros((len(spread), 3, 3))  # covariance of the mapped colour
+    rounded = np.broadcast_to(recoded, len(spread))[:, None, None]
+    blur = rounded * RECODING**2 * np.eye(3)  # covariance of the mapped colour
     if calibration["misfit"]:
         root = np.einsum("nt,tck->nck", terms, calibration["map_root"])
-        blur = root @ root.swapaxes(1, 2) + calibration["misfit"] ** 2 * np.eye(3)
+        blur += root @ root.swapaxes(1, 2) + calibration["misfit"] ** 2 * np.eye(3)
+    if blur.any():
         slopes = _slopes(calibration, spread)
         variances += np.einsum("nkc,ncd,nkd->nk", slopes, blur, slopes)
     usual, size = _track(calibration, means[:, 0])

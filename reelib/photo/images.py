@@ -33,12 +33,13 @@ class Photo:
     """An upright photo. `rgb` is float32 sRGB from 0 to 1, by row, column and channel.
 
     Each of its pixels is the mean of `step` by `step` of the file's. `clipped` marks the pixels
-    at the top of the file's range.
+    at the top of the file's range, and `coding` names how the file rounds its colours.
     """
 
     rgb: np.ndarray
     step: int
     clipped: np.ndarray
+    coding: str = "lossless"
 
 
 def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step: int = 64) -> Photo:
@@ -70,7 +71,9 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
             step = min(step, 2 ** int(np.log2(min(image.size))))
             rgb = _shrink(np.asarray(image), step) if heic else _decode(image, path, step, exact)
             clipped = cv2.inRange(rgb, (-9,) * 3, (0.99,) * 3) == 0
-            return Photo(to_srgb(rgb, image.info), step, clipped)
+            steps = [table[0] for table in getattr(image, "quantization", {}).values()]
+            coding = "HEIC" if heic else f"JPEG {steps}" if steps else "lossless"
+            return Photo(to_srgb(rgb, image.info), step, clipped, coding)
     except FileNotFoundError:
         raise PhotoError(f"there is no file {path}; check the path") from None
     except UnidentifiedImageError:

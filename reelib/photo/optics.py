@@ -18,7 +18,7 @@ class Light(NamedTuple):
     """Natural logarithms of linear RGB: the liquid's, and the panel's behind it.
 
     Their difference is the log transmittance. `panel` is NaN if there is no lit backdrop. The
-    rest are booleans. For a table of photos, each field has a first axis of rows.
+    rest describe the photo. For a table of photos, each field has a first axis of rows.
     """
 
     liquid: np.ndarray
@@ -26,12 +26,13 @@ class Light(NamedTuple):
     liquid_clipped: Any
     panel_clipped: Any
     alone: Any
+    coding: Any
 
 
 def measure_table(table: pd.DataFrame) -> tuple[Light, list[str]]:
     """Measure every photo: a `Light` of arrays by row, and the reason where there is none."""
     lights, reasons = measure_photos(table, measure, SIDE, exact=True, box_side=BOX_SIDE)
-    blank = Light(np.full(3, np.nan), np.full(3, np.nan), False, False, False)
+    blank = Light(np.full(3, np.nan), np.full(3, np.nan), False, False, False, "")
     fields = zip(*(light or blank for light in [blank, *lights]), strict=True)
     return Light(*(np.array(field)[1:] for field in fields)), reasons
 
@@ -51,7 +52,7 @@ def measure(photo: Photo, box: Box | None = None) -> Light:
         burnt = np.count_nonzero(photo.clipped & region.backdrop) > 0.02 * region.backdrop.sum()
     elif box:
         panel, burnt = _surroundings(photo, box)
-    return Light(liquid, panel, clipped, bool(burnt), region.alone)
+    return Light(liquid, panel, clipped, bool(burnt), region.alone, photo.coding)
 
 
 def _surroundings(photo: Photo, box: Box) -> tuple[np.ndarray, bool]:

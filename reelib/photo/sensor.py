@@ -52,7 +52,8 @@ class ColorSensor(IntervalModel):
     -----
     `X` is a DataFrame with a `photo` column of paths and, optionally, a box around the liquid
     (`x`, `y`, `width`, `height`). In `fit`, photos that share a `sample` are averaged, and 5 to
-    2,000 samples are needed; a few dozen is typical. No other column is used.
+    2,000 samples are needed; a few dozen is typical. No other column is used. A photo in another
+    format or JPEG quality than the standards is read with a wider interval.
 
     Examples
     --------
@@ -113,7 +114,9 @@ class ColorSensor(IntervalModel):
     def _answer(self, X: pd.DataFrame) -> Answer:
         scene, (light, unread) = self.scene_, optics.measure_table(X)
         colours, faults = _colours(scene, light), _faults(scene, light)
-        value, variance, off_track, off_surface = calibration.estimate(self.calibration_, colours)
+        recoded = ~np.isin(light.coding, scene["codings"])
+        estimate = calibration.estimate(self.calibration_, colours, recoded)
+        value, variance, off_track, off_surface = estimate
         clear = (np.ptp(colours[:, :3], axis=1) < 0.03) | (light.alone > scene["alone"])
         checks = {
             LAMP: (np.abs(np.diff(light.panel - scene["panel"])) > scene["tints"]).any(axis=1),
@@ -140,9 +143,11 @@ def _scene(light: Light, lit: bool) -> Scene:
     if lit and len(panels):
         panel = np.median(panels, axis=0)
         tints = np.hypot(3.5 * np.quantile(np.abs(np.diff(panels - panel)), 0.85, axis=0), 0.04)
-    dimmest = float(np.quantile(light.liquid.max(axis=1), 0.1))
-    alone = bool(light.alone.mean() > 0.5)
-    return {"lit": lit, "panel": panel, "tints": tints, "dimmest": dimmest, "alone": alone}
+    return {
+        **{"lit": lit, "panel": panel, "tints": tints, "alone": bool(light.alone.mean() > 0.5)},
+        "dimmest": float(np.quantile(light.liquid.max(axis=1), 0.1)),
+        "codings": np.unique(light.coding).tolist(),
+    }
 
 
 def _colours(scene: Scene, light: Light) -> np.ndarray:

@@ -124,6 +124,9 @@ def test_a_photo_saved_again_is_still_read(sensor, shoot, tmp_path):
             image = Image.open(source).rotate(90, expand=True)
             (pillow_heif.from_pillow(image) if suffix == ".heic" else image).save(copy, quality=95)
         assert rmse(test["nd_percent"], sensor.predict(test.assign(photo=copies))) < 1
+        assert (
+            test["assay"].between(*sensor.predict_interval(test.assign(photo=copies))).mean() > 0.7
+        )
 
 
 @pytest.mark.parametrize("named", [True, False])
