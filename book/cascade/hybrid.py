@@ -72,8 +72,8 @@ kit.say(f"The ideal cascade's RMSE is {rmse(data.y_test, ideal):.4f} (simulated)
 #
 # That makes about 250 weights, most of which a given plant does not need. They come in groups, such
 # as "efficiency against flow". Each group has a normal prior around zero, and the data set its
-# width by the evidence, so a group that explains nothing shrinks away. The solver gives exact slopes
-# for the stages' settings, and a handful of Gauss-Newton steps finds the weights.
+# width by the evidence, so a group that explains nothing shrinks away. The solver gives exact
+# slopes for the stages' settings, and a handful of Gauss-Newton steps finds the weights.
 #
 # Last, a Gaussian process looks for a pattern in what is left. It is kept only if it finds one,
 # which [the next chapter](records.ipynb) puts to use.
@@ -155,8 +155,8 @@ kit.figure(
 #
 # ## The whole profile
 #
-# The training assays cover five stages, and count Pr and Nd together. The balances fill in the other
-# 55 stages, and each element. Look for any gap between the dots and the lines.
+# The training assays cover five stages, and count Pr and Nd together. The balances fill in the
+# other 55 stages, and each element. Look for any gap between the dots and the lines.
 
 # %% tags=["hide-input"]
 case = data.X_test[:1]
@@ -167,15 +167,15 @@ for i, element in enumerate(truth.elements):
 for stage in (15, 25, 30, 35, 45):
     ax.axvline(stage, color=plots.GREY, linewidth=0.8, linestyle=":")
 kit.figure(
-    "A test case: the hybrid's profile (lines) and the plant's truth (dots). Dotted lines mark the "
+    "A test case: the hybrid model (lines) and the truth (dots). Dotted lines mark the "
     "stages assayed in training (simulated).",
     "Four curves, one for each element, run through the true values along all sixty stages.",
 )
 
 # %% [markdown]
-# The ends of the profile are the products. `predict_purity` gives both purities, but treat them with
-# care: an impurity of $10^{-6}$ is a long extrapolation from assays with noise of 0.002. They count
-# as verified (`hybrid.verified_`) only if the training table has `aqueous_1` and `organic_60`
+# The ends of the profile are the products. `predict_purity` gives both purities, but treat them
+# with care: an impurity of $10^{-6}$ is a long extrapolation from assays with noise of 0.002. They
+# count as verified (`hybrid.verified_`) only if the training table has `aqueous_1` and `organic_60`
 # columns, which the fit compares on a log scale.
 
 # %%
@@ -192,8 +192,8 @@ kit.table(impurity.sort_index(axis=1), "Impurity of each product (simulated).", 
 #
 # `predict_interval` gives the range that should hold a *new assay*, so it adds the assays' noise to
 # the doubt about the weights. Its shape comes from the training residuals, not from a normal curve.
-# A 90 % interval should hold about 90 % of fresh assays, and a little more where they are clipped at
-# 0 or 1.
+# A 90 % interval should hold about 90 % of fresh assays, and a little more where they are clipped
+# at 0 or 1.
 
 # %% tags=["hide-input"]
 coverage = pd.DataFrame(covered, columns=["Training rows", "Ore", "share"])
@@ -206,8 +206,8 @@ kit.table(coverage.rename_axis(columns=None).reset_index(), caption, "{:.1f}", i
 # ## What it learned about the plant
 #
 # The virtual plant has worn mixers at stages 19, 20 and 33, and nobody told the model.
-# `efficiencies` gives each stage's share of an ideal stage's separation, with a range and a verdict.
-# Compare the stages near the feed with those far from any assay.
+# `efficiencies` gives each stage's share of an ideal stage's separation, with a range and a
+# verdict. Compare the stages near the feed with those far from any assay.
 
 # %% tags=["hide-input"]
 stages = hybrid.efficiencies()
@@ -224,7 +224,7 @@ assert verdicts[33] == "weak" and set(verdicts[[19, 20]]) == {"cannot tell"}
 kit.figure(
     "Each stage's fitted efficiency with its 90 % range. Crosses give the worn mixers' true "
     "efficiency (simulated).",
-    "Ranges are narrow near the feed stages, where stage 33 stands out as weak, and wide elsewhere.",
+    "Ranges are narrow near the feed, where stage 33 stands out as weak, and wide elsewhere.",
 )
 
 # %% [markdown]

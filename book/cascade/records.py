@@ -11,9 +11,9 @@
 #
 # How much of the hybrid model's accuracy survives the records that a plant really keeps? Gaps,
 # bounds, typing errors and unforeseen chemistry cost little. Flow meters are another matter. With
-# half a per cent of noise the model still learns the plant, but a prediction from those meters alone
-# has a simulated RMSE of {glue:text}`metered:.3f`, which is {glue:text}`loss:.0f` times the error on
-# exact flows. No model can avoid that loss; only readings win it back.
+# half a per cent of noise the model still learns the plant, but a prediction from those meters
+# alone has a simulated RMSE of {glue:text}`metered:.3f`, which is {glue:text}`loss:.0f` times the
+# error on exact flows. No model can avoid that loss; only readings win it back.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -89,9 +89,9 @@ _ = trial("Clean", (X, y), (X_test, truth), rival=True)
 # ## Chemistry outside the theory
 #
 # In a real cascade, a separation factor and the organic phase's loading both depend on what is in
-# the stage. With `coupling=1`, each $\ln\beta$ of the virtual plant follows the local *ratio* of its
-# own two elements, and the loading follows a saturating curve. The model has no parameter for either
-# law. It has only general terms, linear in the local composition, that can imitate them.
+# the stage. With `coupling=1`, each $\ln\beta$ of the virtual plant follows the local *ratio* of
+# its own two elements, and the loading follows a saturating curve. The model has no parameter for
+# either law. It has only general terms, linear in the local composition, that can imitate them.
 
 # %%
 coupled = VirtualPlant(coupling=1)
@@ -136,8 +136,8 @@ report("30 % missing", "Bounds below 0.01", "Single elements, products", "No sep
 # ## Mistyped assays and unsteady rows
 #
 # One slipped decimal point misses by a hundred standard deviations, and least squares would give it
-# the weight of ten thousand good assays. The model takes the noise to follow Student's $t$, so a wild
-# assay's pull *falls* as its miss grows. To test that, we slip the decimal point in 1 % of the
+# the weight of ten thousand good assays. The model takes the noise to follow Student's $t$, so a
+# wild assay's pull *falls* as its miss grows. To test that, we slip the decimal point in 1 % of the
 # assays, replace 1 % of the rows by a profile halfway to another operating point's, and then blank
 # 30 % of everything.
 
@@ -194,30 +194,30 @@ for ax, (title, gap) in zip(axes, gaps.items(), strict=True):
     ax.set(title=title, xlabel="True gap, share of feed", ylabel="Estimated gap, share of feed")
     ax.set(ylim=(-0.06, 0.04), xticks=[-0.01, 0, 0.01])
 kit.figure(
-    "Each training row's export fraction less its feed's PrNd, as metered and as fitted (simulated).",
+    "Each training row's export less its feed's PrNd, as metered and as fitted (simulated).",
     "The metered gaps form a shapeless cloud. The fitted gaps lie on the line of agreement.",
 )
 
 # %% [markdown]
 # With each row's export put right, the plant is learned almost as well as before, and a *what-if*
 # with exact flows is answered well. But a new row has no assays to put its export right. All that
-# the model can do is average over the exports that fit both the meters and the operators' habits, and
-# widen its interval to match.
+# the model can do is average over the exports that fit both the meters and the operators' habits,
+# and widen its interval to match.
 
 # %% tags=["hide-input"]
 report("Clean", "Noisy meters, exact test flows", "Noisy meters throughout")
 
 # %% [markdown]
 # ```{note}
-# A model trained on noisy meters must know which kind of flows it is given. By default it takes them
-# as metered, unless the table as a whole stays closer to the cut than those meters could, which takes
-# a dozen rows or so to show. Set `flows="exact"` for a single what-if, or `flows="metered"` to rule
-# the switch out.
+# A model trained on noisy meters must know which kind of flows it is given. By default it takes
+# them as metered, unless the table as a whole stays closer to the cut than those meters could,
+# which takes a dozen rows or so to show. Set `flows="exact"` for a single what-if, or
+# `flows="metered"` to rule the switch out.
 # ```
 #
 # This is the honest figure for a plant that is run from flow meters, and it is why a model of the
-# cascade is not enough. [A few readings](../control/readings.ipynb) from the present profile fix the
-# export as the assays did in training, and win the accuracy back.
+# cascade is not enough. [A few readings](../control/readings.ipynb) from the present profile fix
+# the export as the assays did in training, and win the accuracy back.
 #
 # ## When the physics is wrong
 #
@@ -245,7 +245,7 @@ ax.invert_yaxis()
 ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 kit.figure(
     "The error under each kind of record. The last trial uses 500 rows (simulated).",
-    "The hybrid's error stays near its clean level except when it predicts from noisy meters or the "
+    "The hybrid's error stays near its clean level unless the meters are noisy or the "
     "physics is wrong, and it is below the forest's wherever both were run.",
 )
 
@@ -267,8 +267,8 @@ assert quick or table.covered.between(85, 97).all()
 #
 # ## Exercises
 #
-# 1. How good would the meters have to be? Repeat the trial with noise of 0.02 %, which is better than
-#    most plants can keep up, on 200 rows.
+# 1. How good would the meters have to be? Repeat the trial with noise of 0.02 %, which is better
+#    than most plants can keep up, on 200 rows.
 
 # %% tags=["hide-cell"]
 fine = HybridCascade().fit(plant.meter(X[:200], noise=0.0002), y[:200])

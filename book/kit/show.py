@@ -56,8 +56,8 @@ def table(frame: pd.DataFrame, caption: str, formats: Any = "{:.4g}", index: boo
     if isinstance(formats, str):
         formats = dict.fromkeys(frame.select_dtypes("float").columns, formats)
     style = style.format(formats, subset=list(formats), na_rep="–", escape="html")
-    words = frame.columns[[not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]]
-    style = style.set_properties(subset=words, **{"text-align": "left"})
+    words = np.flatnonzero([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
+    style.set_table_styles([{"selector": f".col{j}", "props": "text-align: left"} for j in words])
     body = (style if index else style.hide()).to_html(table_attributes='class="dataframe"')
     display(HTML(f'<div class="wide">{body}</div>{_caption(caption)}'))
 

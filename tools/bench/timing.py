@@ -16,11 +16,13 @@ class Row(NamedTuple):
     target: float | None = None
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The shortest wall time of several calls."""
+def seconds(
+    work: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    """The shortest time of several calls, by the wall clock unless another is given."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)

@@ -1,0 +1,55 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3 (ipykernel)
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Speed
+#
+# How does `reelib` compare with what you could use in its place? `make bench` times each piece of
+# work beside its peer, in one run on one machine, and writes `data/speed.csv`. Trust the ratios
+# more than the times. These were **measured** on two cores of an AMD EPYC processor, with Python
+# 3.11 on Linux.
+
+# %% tags=["parameters", "remove-cell"]
+quick = False  # this page only reads recorded results, so it has nothing to shrink
+
+# %% tags=["remove-input"]
+import numpy as np
+import pandas as pd
+
+from book import kit
+
+rows = pd.read_csv(kit.DATA / "speed.csv")
+verdict = np.where(rows.ratio >= rows.target, "met", "missed")
+aims = (rows.target.map("≥ {:g}: ".format) + verdict).where(rows.target.notna(), "")
+names = {"work": "work", "size": "input", "peer": "against", "ours_s": "ours", "peer_s": "theirs"}
+table = rows.rename(columns=names).drop(columns="target").assign(aim=aims)
+caption = "Seconds, unless the row names another unit. The ratio is theirs over ours (measured)."
+kit.table(table, caption, "{:.3g}", index=False)
+
+# %% [markdown]
+# ## Method
+#
+# Short pieces of work are timed several times, and the best time is kept. The scripts are in
+# `tools/bench/`, and each area runs in a fresh process.
+#
+# The solver
+# : The peer is `stages-thermo`, a column solver in Rust, given the same equations. It starts from
+# the
+#   ideal split in each of its two ways, and only the faster one that converges is counted. Its
+#   profiles are checked against ours. Both sides are timed in processor time, so the ratio is for
+#   one core. Ours includes reading and checking the table; the peer's leaves out building the
+#   column.
+#
+# The networks
+# : The peer is the same Keras model, trained for the same epochs by Keras's own `fit`. Our time
+#   includes compilation, and neither side's includes importing TensorFlow. The photo peer also
+#   extracts features with scikit-image and selects them with scikit-learn's `RFECV`.
+#
+# Scaling and limits
+# : Where there is no peer, the row is set against its own time on a tenth of the work, or against a
+#   fixed allowance. A ratio near 1 then means that the work scales in proportion, or just fits.
