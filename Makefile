@@ -65,8 +65,7 @@ _build/code/%.ipynb: book/%.py | $(READY)
 
 _build/run/%.ipynb: _build/code/%.ipynb constraints.txt
 	@mkdir -p $(@D) && echo "Running book/$*.py"
-	@TQDM_DISABLE=1 $(BIN)/papermill --log-level ERROR --no-progress-bar \
-		--no-request-save-on-cell-execute --cwd book/$(*D) $< $@
+	@TQDM_DISABLE=1 $(BIN)/python tools/notebook.py run $< $@
 
 book/%.ipynb: book/%.py _build/run/%.ipynb
 	@$(BIN)/python tools/notebook.py merge $^ $@

@@ -19,7 +19,7 @@ def test_a_chapter_runs(source, tmp_path):
     start = tmp_path / "chapter.ipynb"
     jupytext.write(jupytext.read(source), start)
     assert "quick" in papermill.inspect_notebook(start)
-    run = papermill.execute_notebook(start, None, {"quick": True}, cwd=source.parent)
+    run = notebook.run(start, None, quick=True)
     assert any(cell.get("outputs") for cell in run.cells)
 
 

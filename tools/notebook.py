@@ -2,16 +2,19 @@
 
 `sync` carries edits made to an `.ipynb` back to its source. `code` keeps only the code cells, and
 leaves its file untouched if they are unchanged, so that make reruns nothing after an edit to the
-prose. `merge` puts the outputs back under the present prose.
+prose. `run` executes them. `merge` puts the outputs back under the present prose.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import jupytext
 import nbformat
+import papermill
 from jupytext.config import load_jupytext_config
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 # Appended to each run, so that make learns which modules the notebook depends on.
 LIST_MODULES = """import sys
@@ -43,9 +46,19 @@ def code(source: Path, target: Path) -> None:
         target.write_text(text, encoding="utf-8")
 
 
+def run(start: Path, target: Path | None, **parameters: object) -> NotebookNode:
+    # Kernels that start together can race for a TCP port, but not for a private socket.
+    with tempfile.TemporaryDirectory() as folder:
+        config = Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}})
+        quiet = {"progress_bar": False, "request_save_on_cell_execute": False}
+        return papermill.execute_notebook(
+            start, target, parameters, cwd=folder, config=config, **quiet
+        )
+
+
 def merge(source: Path, executed: Path, target: Path) -> None:
-    notebook, run = jupytext.read(source), nbformat.read(executed, as_version=4)
-    *results, modules = _code_cells(run)
+    notebook, done = jupytext.read(source), nbformat.read(executed, as_version=4)
+    *results, modules = _code_cells(done)
     for cell, result in zip(_code_cells(notebook), results, strict=True):
         cell.outputs, cell.execution_count = result.outputs, result.execution_count
         for output in cell.outputs:
@@ -54,7 +67,7 @@ def merge(source: Path, executed: Path, target: Path) -> None:
             # myst-nb looks for a figure's description in the cell's metadata, not the output's.
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
                 cell.metadata["mystnb"] = {"image": {"alt": alt}}
-    notebook.metadata.language_info = run.metadata.language_info
+    notebook.metadata.language_info = done.metadata.language_info
     notebook.metadata.pop("jupytext", None)
     nbformat.write(notebook, target)
     files = "".join(output.text for output in modules.outputs).split("\n")
@@ -75,4 +88,8 @@ def _parameters_tag(cell: NotebookNode) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
-    {"sync": sync, "code": code, "merge": merge}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    step = {"sync": sync, "code": code, "run": run, "merge": merge}[sys.argv[1]]
+    try:
+        step(*map(Path, sys.argv[2:]))
+    except papermill.PapermillExecutionError as error:
+        sys.exit(f"{sys.argv[2]}: {error}")

@@ -116,7 +116,7 @@ y_singles = plant.assay(X, [*singles, "aqueous_1", "organic_60"])
 _ = trial("Single elements, products", (X, y_singles), (X_test, plant.assay(X_test, singles, 0)))
 
 # %% [markdown]
-# Many plants never measure their separation factors. Leave the `beta_` columns out, and the model
+# A plant may not know its separation factors. Leave the `beta_` columns out, and the model
 # fits them, starting from 2. Here the plant's factors are constant, as they must be for this to
 # make sense. What comes back is what the plant *achieves*, after its temperature and acid.
 
@@ -176,7 +176,7 @@ kit.say(
 #
 # So the model treats each row's true $f$ as unknown. The meters are one measurement of it, with a
 # bias and a noise that are fitted. The stated export fractions, if they differ from the flows, are
-# another. The row's own assays are a third, and by far the sharpest.
+# another. The row's own assays are a third.
 
 # %%
 X_metered = plant.meter(X, noise=0.005, bias=0.005)
@@ -195,12 +195,15 @@ for ax, (title, gap) in zip(axes, gaps.items(), strict=True):
     ax.set(ylim=(-0.06, 0.04), xticks=[-0.01, 0, 0.01])
 kit.figure(
     "Each training row's export less its feed's PrNd, as metered and as fitted (simulated).",
-    "The metered gaps form a shapeless cloud. The fitted gaps lie on the line of agreement.",
+    "The metered gaps form a shapeless cloud. The fitted gaps lie on the line of agreement where "
+    "they are negative, and scatter above zero where they are positive.",
 )
 
 # %% [markdown]
-# With each row's export put right, the plant is learned almost as well as before, and a *what-if*
-# with exact flows is answered well. But a new row has no assays to put its export right. All that
+# The rows are now on their right side of the cut. A negative gap is pinned down, because its front
+# lies among the assayed stages. A positive one is not, since its front lies above stage 45, but for
+# the same reason it hardly changes the assays. So the plant is learned well, and a *what-if* with
+# exact flows is answered well. But a new row has no assays to put its export right. All that
 # the model can do is average over the exports that fit both the meters and the operators' habits,
 # and widen its interval to match.
 
@@ -267,8 +270,7 @@ assert quick or table.covered.between(85, 97).all()
 #
 # ## Exercises
 #
-# 1. How good would the meters have to be? Repeat the trial with noise of 0.02 %, which is better
-#    than most plants can keep up, on 200 rows.
+# 1. How good would the meters have to be? Repeat the trial with noise of 0.02 %, on 200 rows.
 
 # %% tags=["hide-cell"]
 fine = HybridCascade().fit(plant.meter(X[:200], noise=0.0002), y[:200])

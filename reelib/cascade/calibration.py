@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from reelib.cascade import noise
+from reelib.cascade import meters, noise
 from reelib.cascade.departures import Departures, Priors
 from reelib.cascade.flows import Points
 from reelib.cascade.quantities import Quantities
@@ -153,7 +153,7 @@ class Calibration:
         self.solution = self._solve(self.weights, export, self.solution)
 
     def _step(self) -> float:
-        """Take one step, and return what the linear model expected it to gain."""
+        """Take one step, and return what the linear model expected it to gain, or inf to go on."""
         self._judge_assays()
         miss, jacobian, by_export = self._linearise()
         error = self.solution.points.export - self._expected(self.weights)
@@ -163,6 +163,7 @@ class Calibration:
         normal, pull = flat.T @ flat, flat.T @ target.ravel()
         cross, sharp = np.einsum("rm,rmw->rw", by_export, jacobian), np.sum(by_export**2, axis=1)
         along, before = np.sum(by_export * target, axis=1), self.meter_noise
+        falling = False
         for turn in range(3):
             # Each row's meter error is integrated out, which leaves a system in the weights alone.
             variance = (self.meter_noise * self.flow) ** 2
@@ -173,14 +174,16 @@ class Calibration:
             if self.noisy_meters and turn < 2:
                 # The noise falls by steps, so that each row's export can follow it down.
                 least = before / 10 if before > 1e-5 else 0.0
-                self.meter_noise = max(_meter_noise(left, sharp, self.flow), least)
+                likeliest = _meter_noise(left, sharp, self.flow)
+                self.meter_noise, falling = max(likeliest, least), likeliest < least
         spent = used / np.isfinite(self.records.values).sum()
         self.shrinkage = np.sqrt(((1 - spent) * (1 - share[:, None] * by_export**2)).clip(0.05))
         step, shift = weights - self.weights, share * left - error
         gain = np.sum((jacobian @ step + by_export * shift[:, None]) ** 2) / 2
         change = shift + self.records.causes @ step[self.n_departures :]
         forced = bool(before) and not self.meter_noise
-        return float(gain) if self._move(step, change, share * sharp > 0.5, forced) else 0.0
+        moved = self._move(step, change, share * sharp > 0.5, forced)
+        return np.inf if falling or forced else float(gain * moved)
 
     def _linearise(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The misses and their slopes in the weights and exports, with wild assays played down."""
@@ -223,6 +226,13 @@ class Calibration:
                 squares = np.bincount(group, (weights / usual) ** 2) + 0.02
                 ratio = squares / (np.bincount(group, used).clip(0) + 0.02)
                 self.size = usual * np.sqrt(np.minimum(ratio[group], most))
+        # The least bias moves the front, so there is none unless the odds for one are e⁴ or more.
+        bias = slice(self.n_departures + meters.STATED, None)
+        spread = self.covariance[bias, bias]
+        pull = np.linalg.solve(spread, weights[bias])
+        narrowing = np.linalg.slogdet(spread)[1] - 2 * np.log(self.size[bias]).sum()
+        if pull @ weights[bias] + narrowing < 8:
+            weights = weights - self.covariance[:, bias] @ pull
         return weights, float(used.sum())
 
     def _believe(self, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -155,7 +155,8 @@ class HybridCascade(IntervalModel):
 
     def _belief(self, cases: pd.DataFrame, points: Points) -> tuple[np.ndarray, np.ndarray]:
         metered, causes = meters.readings(cases, points)
-        stated, apart = slice(len(self.weights_), len(self.weights_) + 2), causes[:, :2]
+        stated = slice(len(self.weights_), len(self.weights_) + meters.STATED)
+        apart = causes[:, : meters.STATED]
         doubt = np.sum(apart @ self.covariance_[stated, stated] * apart, axis=1).clip(0)
         variance = self.meter_noise_**2 * (points.extractant**2 + points.scrub**2) + doubt
         return metered + causes @ self.bias_, np.sqrt(variance)
@@ -229,7 +230,7 @@ class HybridCascade(IntervalModel):
         self.scatter_ = np.where(np.isnan(scatter), fit.sd, np.maximum(scatter, 1e-9))
         self.noise_ = self.scatter_ / np.where(fit.products, 1, 2 / noise.PLAIN)
         self.tails_ = review.tails(left / fit.shrinkage / self.scatter_)
-        self.leans_on_data_ = bool(np.median(fit.sd / self.scatter_) > 2)
+        self.leans_on_data_ = bool(self.correction_ and np.median(fit.sd / self.scatter_) > 2)
         past_bound = noise.misses(fit.logits, values, side, self.floor_, fit.sd)[0]
         misses = np.where(side == 0, left / np.maximum(self.scatter_, 20 * fit.finest), past_bound)
         corrected = noise.unstretch(noise.stretch(values, self.floor_) - left, self.floor_)

@@ -12,6 +12,7 @@ from reelib.cascade.flows import Points, numbers, stated_exports
 
 NEGLIGIBLE = 5e-5  # an error in the export fraction that does not move the front
 CONVINCING = 7  # ln of the odds at which a table's flows are taken as exact
+STATED = 2  # how many of the causes of bias are the stated fractions
 _LEVELS = (np.arange(32) + 0.5) / 32
 _WIDE = 0.02  # the share of belief kept for exports that the plant was never run at
 
@@ -31,7 +32,7 @@ def readings(cases: pd.DataFrame, points: Points) -> tuple[np.ndarray, np.ndarra
 
 def bias_priors(n_elements: int) -> tuple[np.ndarray, np.ndarray]:
     """The usual size of each cause's weight, and its group."""
-    group = np.repeat([0, 1, 2], [2, 2, n_elements])
+    group = np.repeat([0, 1, 2], [STATED, 2, n_elements])
     return np.array([0.4, 0.005, 0.003])[group], group
 
 

@@ -43,6 +43,12 @@ def test_fifty_rows_are_enough():
     assert rmse(TRUTH, HybridCascade().fit(X[:50], Y[:50]).predict(NEW)) < 0.001
 
 
+@pytest.mark.parametrize("start", range(0, 40, 8))
+def test_a_few_rows_do_not_invent_a_meter_bias(start):
+    model = HybridCascade().fit(X[start : start + 8], Y[start : start + 8])
+    assert not model.biased_ and rmse(TRUTH, model.predict(NEW)) < 0.01
+
+
 def test_the_profile_holds_the_predictions_and_balances(model):
     profiles = model.predict_profile(NEW)
     assert_allclose(profiles.table(ASSAYS, ["Pr", "Nd"]), model.predict(NEW), atol=1e-9)
