@@ -78,7 +78,7 @@ sensor = ColorSensor().fit(train, train.nd_percent)
 
 # %%
 shown = train.sort_values("nd_percent").iloc[[1, len(train) // 2, -2]]
-sensor.draw(shown.set_axis([f"{nd:.1f} % Nd" for nd in shown.nd_percent]))
+sensor.draw(shown.set_axis([f"{nd:.2f} % Nd" for nd in shown.nd_percent]))
 kit.figure(
     "What the sensor measured in three standards (simulated).",
     "Three cuvettes, each with an orange outline that avoids the bubbles and the glare.",
@@ -152,6 +152,7 @@ summary = scores.groupby(["format", "model"], sort=False).agg(
 ours, theirs = summary.rmse["png", "ColorSensor"], summary.rmse["png", "MRAB-CNN"]
 assert quick or (ours < 0.15 and theirs > 4 * ours)
 kit.glue(sensor_rmse=ours, network_rmse=theirs, jpeg_rmse=summary.rmse["jpeg", "ColorSensor"])
+kit.glue(**{f"worst_{f}": summary.worst[f, "ColorSensor"] for f in ("png", "jpeg")})
 names = ["RMSE, points", "its sd", "Mean relative error, %", "Largest, %"]
 kit.table(
     summary.set_axis(names, axis=1).sort_index(level=0, sort_remaining=False).reset_index(),
@@ -161,14 +162,16 @@ kit.table(
 )
 
 # %% [markdown]
-# The gain comes from the measurement more than from the regression. Drift and vignetting are gone
-# before the calibration sees the data, so the standards need only teach it the chemistry.
+# Drift and vignetting are gone before the sensor's calibration sees the data, so the standards need
+# only teach it the chemistry. The network must learn all three from the same 63 photos. The
+# exercise below takes the panel away, and shows how much of the gain is owed to it.
 #
 # ## Errors by range of content
 #
 # Plants ask for a relative error below 5 %. That limit is a quarter of a point at 5 % Nd, and five
 # points at 99 %, where it says almost nothing: a reading of 95 would pass. So look first at the
-# left of the figure, where the limit is hard to meet.
+# left of the figure, where the limit is hard to meet. The sensor's largest relative error is
+# {glue:text}`worst_png:.1f` % on lossless photos and {glue:text}`worst_jpeg:.1f` % on JPEG.
 
 # %% tags=["hide-input"]
 lossless = long.query("format == 'png' and model != 'mean predictor'")
@@ -305,8 +308,8 @@ assert quick or after < min(1.5, straight / 2)
 kit.glue(before=before, straight=straight, after=after)
 kit.figure(
     "Errors under an LED, for a sensor calibrated in daylight (simulated).",
-    "Without repair the errors form a deep arch, and a straight line leaves a shallower one. After "
-    "recalibration they lie near zero.",
+    "Without repair the errors form a deep trough, and a straight line leaves a shallower one. "
+    "After recalibration they lie near zero.",
 )
 
 # %% [markdown]

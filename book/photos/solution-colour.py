@@ -24,12 +24,13 @@ from book import kit
 
 kit.start()
 
+import io
 from dataclasses import replace
 
+import ipywidgets as widgets
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from ipywidgets import interact
 
 from reelib.photo import VirtualBench, spectra
 from reelib.plots import BLUE, COLORS, GREEN, GREY, INK, ORANGE, RED
@@ -152,23 +153,29 @@ ax.set(yticks=range(len(rows)), yticklabels=list(rows))
 ax.grid(False)
 kit.figure(
     "The colour of 1 cm of solution, by composition, concentration and lamp (simulated).",
-    "Five strips of swatches, each running from green through a greyish pink to lilac.",
+    "Five strips of swatches, each running from green through olive and grey to lilac.",
 )
 
 
 # %% tags=["remove-cell"]
-# In JupyterLab, explore the colour with sliders.
-@interact(nd_percent=(0, 100, 1), total=(0.1, 2.5, 0.1), lamp=["D65", "A", "LED-B5", "FL2"])
-def explore(nd_percent: float = 50, total: float = 1.0, lamp: str = "D65") -> None:
-    mol_l = {"Pr": total * (1 - nd_percent / 100), "Nd": total * nd_percent / 100}
-    lit = replace(bench, lamp=lamp, balanced_for=lamp)
-    _, (left, right) = plt.subplots(1, 2, figsize=(7, 2.6))
-    left.plot(nm, 10 ** -spectra.absorbance(mol_l), color=INK)
-    left.set(xlabel="Wavelength, nm", ylabel="Transmittance", ylim=(0, 1.05))
-    right.imshow(lit.render(mol_l, np.random.default_rng(0)))
-    right.set_axis_off()
-    plt.show()
+# An Image widget, since `interact` and its Output widget can stall a run under papermill.
+nd = widgets.IntSlider(50, 0, 100, description="Nd, %")
+strength = widgets.FloatSlider(1.0, min=0.1, max=2.5, step=0.1, description="mol/L")
+lamp = widgets.Dropdown(options={label: name for name, label in lamps.items()}, description="lamp")
+picture = widgets.Image(format="jpeg")
 
+
+def redraw(_change: object = None) -> None:
+    mol_l = {"Pr": strength.value * (1 - nd.value / 100), "Nd": strength.value * nd.value / 100}
+    lit, file = replace(bench, lamp=lamp.value, balanced_for=lamp.value), io.BytesIO()
+    plt.imsave(file, lit.render(mol_l, np.random.default_rng(0)), format="jpeg")
+    picture.value = file.getvalue()
+
+
+for control in (nd, strength, lamp):
+    control.observe(redraw, "value")
+redraw()
+widgets.VBox([nd, strength, lamp, picture])
 
 # %% [markdown]
 # If you open this chapter in JupyterLab, sliders here let you mix a solution and change its lamp.
