@@ -126,7 +126,8 @@ ax.axhline(5, color=INK, linestyle="--", linewidth=1, label="5 % limit")
 ax.set_xticks(range(len(order)), [f"{value:.0f}" for value in assays[order]])
 ax.set_yscale("symlog", linthresh=5, linscale=1.5)
 ax.set_yticks([0, 1, 2, 3, 4, 5, 10, 20, 50], ["0", "1", "2", "3", "4", "5", "10", "20", "50"])
-ax.set(xlabel="Test samples, by assayed Nd %", ylabel="Relative error, %", ylim=(0, None))
+ax.set(xlabel="Test samples, by assayed Nd %", ylabel="Relative error, %")
+ax.set_ylim(0, 1.3 * ax.get_ylim()[1])
 ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 kit.figure(
     "Relative error of each simulated test sample in the first split; the scale is "
@@ -167,7 +168,8 @@ kit.table(
 # puts at least 8 of the 63 samples on every step. The content is a smooth function of the colour,
 # which suits the other four.
 #
-# Each verdict below comes from a paired t-test over the repeats, at the 5 % level.
+# Each verdict below comes from a paired t-test over the repeats, at the 5 % level. *Within noise*
+# does not mean equal: [the next chapter](ablations.ipynb) resolves smaller gaps with more photos.
 
 # %% tags=["remove-input"]
 for rival in rmse.columns.drop("MRAB-CNN"):
@@ -226,7 +228,7 @@ caption = (
 kit.table(by_band, caption, {"RMSE": "{:.2f}", "within": "{:.0%}"})
 
 # %% [markdown]
-# The failures gather at low Nd, although the error in points is no larger there. Whether a test set
+# The failures gather at low Nd, where an ordinary error in points is a large share of the content. Whether a test set
 # passes thus depends on how many Pr-rich samples it happens to hold.
 
 # %% tags=["remove-input"]
@@ -241,6 +243,7 @@ claims.record(
     claims.holds(passes >= 0.95 * repeats),
 )
 assert quick or by_band.within.iloc[0] < by_band.within.iloc[-1] - 0.1
+assert quick or rmse[["GA-ELM", "LSSVM"]].mean().max() < 1.4 * rmse["MRAB-CNN"].mean()
 assert quick or rmse.XGBoost.mean() > 1.5 * rmse.drop(columns="XGBoost").mean().max()
 
 # %% [markdown]
@@ -300,7 +303,7 @@ kit.glue(repeats=repeats, passes=passes, winner=rmse.mean().idxmin(), winner_rms
 #
 # - One test set of 15 cannot rank models whose errors are this close. Repeat the split, and look at
 #   the spread.
-# - A kernel method that solves one linear system is a serious rival to the network. Fit it first.
+# - Models that solve one linear system are serious rivals to the network. Fit them first.
 # - The 5 % limit is a test of the Pr-rich samples. Report errors by range of content.
 #
 # ## Exercises

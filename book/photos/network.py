@@ -12,9 +12,9 @@
 # What does the paper's network do with a handful of features, and does its design pay? MRAB-CNN
 # {cite:p}`mrabcnn` treats the features as a short signal, and passes them through convolutions
 # whose channels are weighted by attention. Fitted to 63 simulated photos, it reads 15 others with
-# an RMSE of {glue:text}`first_rmse:.2f` points of Nd %. The paper's two claims about its shape fare
-# less well. That three units are best is {glue:text}`depth_verdict`, and that it learns ten times
-# as fast as a plain network is {glue:text}`speed_verdict`.
+# an RMSE of {glue:text}`first_rmse:.2f` points of Nd %. We then test two claims about its shape:
+# that three units are best ({glue:text}`depth_verdict`), and that it learns ten times as fast as a
+# plain network ({glue:text}`speed_verdict`).
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -82,7 +82,7 @@ if quick:
 ax = diagram.canvas(5, 2.7)
 top = [
     ("Input x", GREY),
-    ("Two con-\nvolutions, h", BLUE),
+    ("Convolve\ntwice, h", BLUE),
     ("×", GREY),
     ("+", GREY),
     ("ReLU, y", GREY),
@@ -219,7 +219,7 @@ for ax, (name, title) in zip(axes, titles.items(), strict=True):
 kit.figure(
     "Validation error against the number of units: each simulated repeat (grey) and their mean "
     "(red). After Fig. 8 of the paper.",
-    "Three panels of crossing grey lines, with a red mean line through each.",
+    "Three panels of grey lines, with a red mean line through each.",
 )
 
 # %% tags=["remove-input"]
@@ -258,6 +258,7 @@ ax = plt.subplots()[1]
 for name, loss in losses.items():
     curve = loss.iloc[:, 1:].melt(value_name="loss")
     look = {"estimator": "median", "errorbar": ("pi", 100), "color": COLORS[name], "label": name}
+    look["linestyle"] = "--" if name == "RAB-CNN" else "-"
     sns.lineplot(curve, x="epoch", y="loss", ax=ax, err_kws={"linewidth": 0}, **look)
 ax.axhline(losses["DNN"][late].median(), color=INK, linestyle=":", linewidth=1)
 ax.axvline(early, color=INK, linestyle=":", linewidth=1)
@@ -289,6 +290,7 @@ claims.record(
     f"against {np.exp(start['RAB-CNN'].mean()):.1e}",
     claims.lower(start["MRAB-CNN"], start["RAB-CNN"]),
 )
+assert quick or ours.median() > losses["DNN"].loc[:, 100:120].median().median()
 weights = {units: photos.count_weights(models[0]) for units, models in by_depth.items()}
 kit.glue(
     first_rmse=rmse(test.nd_percent, readings),
@@ -300,9 +302,13 @@ kit.glue(
 )
 
 # %% [markdown]
-# A training loss says how fast a network memorises 63 rows, and each of these has weights enough to
-# memorise them all. Whether it reads new photos well is the subject of
-# [the next chapter](comparison.ipynb).
+# Our falling learning rate lowers all three curves towards the end, but it does not decide the
+# verdict: at epoch 20 the rate has hardly moved, and the DNN has passed that loss by about epoch
+# 100.
+#
+# In any case a training loss only says how fast a network memorises 63 rows, and each of these has
+# weights enough to memorise them all. Whether it reads new photos well is the subject of [the next
+# chapter](comparison.ipynb).
 #
 # ## Takeaway
 #

@@ -111,8 +111,7 @@ ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 kit.figure(
     "Score against the number of features, on the first simulated split. After Fig. 5 of "
     "the paper.",
-    "Four curves and their mean, which rise over the first few features and then stay "
-    "nearly level.",
+    "Four curves and their mean, which rise over the first few features and then slowly decline.",
 )
 
 # %% tags=["remove-input"]
@@ -155,8 +154,7 @@ right.legend(loc="lower center", bbox_to_anchor=(0.5, 1))
 kit.figure(
     "Simulated importances and ranks of colour (blue), texture (orange) and stage (grey), with the "
     "published ranks. After Fig. 6 of the paper.",
-    "Bars and dots for fifteen features. V, hue and stage lead, and the texture features "
-    "come last.",
+    "Bars and dots for fifteen features. V, hue and stage lead, and the texture features trail.",
 )
 
 # %% tags=["remove-input"]
@@ -324,8 +322,8 @@ assert quick or ranks[TEXTURE].mean().min() > ranks[["V", "h", "U", "s", "stage"
 #
 # ## Takeaway
 #
-# - RF-RFECV reliably finds the few features that carry the content. Below those, its ranking and
-#   its count change with the seed.
+# - RF-RFECV reliably finds the few features that carry the content. Below those, its ranking
+#   changes with the seed.
 # - A forest's verdict is about forests. A smooth model can use features that a forest cannot.
 # - With 63 samples, a feature that carries nothing still has a price.
 #

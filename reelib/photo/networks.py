@@ -204,8 +204,10 @@ class MRABCNN(Model):
                 doubts[i] = (
                     f"stage is {X['stage'].iloc[i]}; give one near {low[j]:g} to {high[j]:g}"
                 )
-        # One large bubble can put a texture statistic far beyond anything fitted.
-        x = np.where(np.isin(self.features_, TEXTURE), x.clip(low, high), x)
+        # A large bubble can throw a texture statistic anywhere, as a grey liquid can the hue.
+        slack = np.where(np.equal(self.features_, "h"), (high - low) / 4, np.inf)
+        slack[np.isin(self.features_, TEXTURE)] = 0
+        x = x.clip(low - slack, high + slack)
         scaled = (x - self.x_scale_[0]) / self.x_scale_[1]
         usable, values = np.isfinite(scaled).all(axis=1), np.full((len(x), 1), np.nan)
         if usable.any():

@@ -108,7 +108,7 @@ def _surface(ratio: np.ndarray) -> list | None:
     terms, solver = _terms(along), np.linalg.pinv(_terms(along), rtol=1e-6)
     weights, leverage = solver @ along[:, 2], np.sum(terms * solver.T, axis=1)
     left_out = (along[:, 2] - terms @ weights) / np.maximum(1 - leverage, 1e-3)
-    return [centre, axes, weights, 5 * float(np.sqrt(np.mean(left_out**2) + _LEAST_SPREAD**2))]
+    return [centre, axes, weights, 4 * float(np.sqrt(np.mean(left_out**2) + _LEAST_SPREAD**2))]
 
 
 def _terms(along: np.ndarray) -> np.ndarray:

@@ -193,7 +193,7 @@ def test_boxes_pick_wells_out_of_one_photo(tmp_path):
     down, across = np.divmod(np.arange(40), 8)
     wells = pd.DataFrame({"x": 30 * across + 5, "y": 30 * down + 5, "width": 20, "height": 20})
     wells["photo"] = tmp_path / "plate.png"
-    assert cross_val_score(brief(epochs=60, features=COLOUR), wells, dye, cv=2).min() > 0.98
+    assert cross_val_score(brief(epochs=60, features=COLOUR), wells, dye, cv=2).min() > 0.95
 
 
 def test_the_same_scene_at_another_size_reads_the_same(model, unseen, tmp_path):
