@@ -307,11 +307,13 @@ for claim, table, digits, name in (
 late = curves.validation.unstack("epoch").groupby("network").mean().drop("DNN")
 assert quick or (late.iloc[:, -20:].mean(axis=1) < late.iloc[:, -120:-100].mean(axis=1)).all()
 assert quick or (before.mean() > 1).all()
+assert quick or validation.xs(0, level="epoch").mean().idxmax() == "SAE-MBDFFN"
 
 # %% [markdown]
 # A low start is not to be expected. Pretraining sets only the trunk, and has seen no assay. The
 # branches that turn the trunk into predictions begin at random, so the first predictions are worse
-# than the mean's. Within ten epochs the start is forgotten.
+# than the mean's. Dropout adds to the training loss, but is not the cause: SAE-MBDFFN also starts
+# highest on the validation rows, where dropout is off. It catches up within a few epochs.
 #
 # The curves of the two networks with branches are still falling at the last epoch. The paper does
 # not say how long it trained. We give every network {glue:text}`epochs` epochs, so our comparisons

@@ -152,8 +152,8 @@ right.legend(title="Main product", markerscale=2.5)
 kit.figure(
     "One assay in the 1,000 training rows. The export fraction says little about it; the margin "
     "splits the rows in two. Simulated.",
-    "Two scatter plots. Against the export fraction the assays form two overlapping bands. Against the margin "
-    "they drop sharply where it crosses zero.",
+    "Two scatter plots. Against the export fraction the assays form two bands. Against the "
+    "margin they drop sharply where it crosses zero.",
 )
 
 # %% tags=["remove-cell"]
