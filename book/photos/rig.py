@@ -133,7 +133,7 @@ dots(
 #
 # ## The lamp
 #
-# A lamp with more power under the bands gives more signal. It also matters how steady the lamp is:
+# A lamp with more power under the bands gives more signal. An unsteady lamp might cost some:
 # the panel cancels drift in brightness, and only part of a drift in colour. We try four kinds, each
 # with the camera's white balance fixed to suit it, and then daylight with more and less drift.
 
@@ -144,7 +144,8 @@ rigs |= {f"daylight, {d} % drift": replace(lossless, drift=d / 100) for d in (1,
 lamps = pd.DataFrame({name: score(rig) for name, rig in rigs.items()})
 
 # %% [markdown]
-# The first four lamps drift by 5 %. Notice the scale of the axis.
+# The first four lamps drift by 5 %. Notice the scale of the axis, and that the last two bars are
+# alike: with the panel in view, there is no need for a stabilised supply.
 
 # %% tags=["hide-input"]
 known = samples.photographed(n_standards, 0, rigs["neutral LED"])
@@ -152,6 +153,7 @@ swapped = samples.photographed(n_test, 100, replace(lossless, lamp="LED-B4", bal
 readings = ColorSensor(refuse=False).fit(known, known.nd_percent).predict(swapped)
 swap_rmse, by_kind = rmse(swapped.nd_true, readings), lamps[list(kinds)].mean()
 assert quick or (swap_rmse > 4 * by_kind.max() and by_kind.max() < 0.3)
+assert quick or lamps["daylight, 12 % drift"].mean() < 1.5 * lamps["daylight, 1 % drift"].mean()
 kit.glue(swap_rmse=swap_rmse, best_lamp=by_kind.min(), worst_lamp=by_kind.max())
 dots(
     lamps,
@@ -182,7 +184,7 @@ paths = pd.concat(
 )
 
 # %% [markdown]
-# Look for the bottom of each curve, and at how much sooner JPEG suffers from a pale liquid.
+# Lossless photos hardly care, over a thirtyfold range. JPEG, with its coarser rounding, does.
 
 # %% tags=["hide-input"]
 _, ax = plt.subplots(figsize=(7, 3))
@@ -195,7 +197,7 @@ by_path = paths.groupby(["format", "path"]).rmse.mean().unstack()
 assert quick or (by_path[1] < 1.5 * by_path.min(axis=1)).all()
 kit.figure(
     "Error by path length at about 1 mol/L. The bands span the calibrations (simulated).",
-    "Two shallow U-shaped curves. The JPEG curve lies higher, and rises steeply at short paths.",
+    "The PNG curve is nearly flat. The JPEG curve lies higher, and rises at both ends.",
 )
 
 # %% [markdown]
@@ -280,7 +282,7 @@ cameras = {"as before": formats["PNG, 8 bit"]}
 cameras |= {name: score(replace(lossless, **change)) for name, change in changes.items()}
 dots(
     pd.DataFrame(cameras),
-    "Error with a worse camera (simulated). More pixels would make up for the noise. A tone curve "
-    "stops the panel from cancelling the lamp's drift exactly.",
+    "Error with a worse camera (simulated). More pixels would make up for the noise. The "
+    "calibration absorbs a fixed tone curve.",
     "Four bars, all a small fraction of a point.",
 )

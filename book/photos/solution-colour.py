@@ -284,8 +284,8 @@ kit.figure(
 #   from concentration.
 # - The channels are much wider than the bands. The response is curved, and must be calibrated.
 # - The lamp's spectrum is part of that calibration. Balancing the white does not remove it.
-# - The signal is about a level for each point of Nd, so small systematic errors matter and noise
-#   does not.
+# - The signal is about a level for each point of Nd, so small systematic errors matter more than
+#   noise.
 #
 # Next, [the paper's pipeline](features.ipynb) turns such a photo into features.
 #
