@@ -119,7 +119,7 @@ def run(job: str, values: dict[str, Any], out: Path) -> None:
 
     class ThisPython(AsyncKernelManager):
         kernel_spec = KernelSpec(  # type: ignore[assignment]
-            argv=[sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            argv=[sys.executable, "-P", "-m", "ipykernel", "-f", "{connection_file}"]
         )
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]

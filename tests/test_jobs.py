@@ -79,7 +79,7 @@ def test_plant_units_give_the_same_profile(tmp_path):
         ("fit-cascade", {"train": PLANT.cases(2), "n_stages": 60}, "extracted"),
         ("fit-photos", {"train": MODELS / "photos.csv"}, "target"),
         ("predict", {"table": PLANT.cases(2)}, "parameter model"),
-        ("advise", {"model": MODELS / "HybridCascade.reelib", "cases": PLANT.cases(2)}, "purity"),
+        ("advise", {"model": MODELS / "ColorSensor.reelib", "cases": PLANT.cases(2)}, "a hybrid"),
         (
             "simulate",
             {"cases": PLANT.cases(3).assign(feed_stage=[30, 30, 61]), "n_stages": 60},
@@ -172,3 +172,15 @@ def test_a_job_does_not_overwrite_its_input(tmp_path):
     model = shutil.copy(MODELS / "ColorSensor.reelib", tmp_path / "model.reelib")
     with pytest.raises(ValueError, match="overwrite its input"):
         run("recalibrate", tmp_path, model=model, standards=MODELS / "photos.csv")
+
+
+def test_the_reference_states_the_limits_in_force():
+    from reelib import storage, tables
+    from reelib.cascade import flows, steady
+    from reelib.photo import images, sensor
+
+    page = (Path(__file__).parents[1] / "book/reference/formats.md").read_text("utf-8")
+    stated = re.findall(r"\d[\d,]*\d", page.split("## Limits")[1])
+    limits = [tables.MAX_BYTES // 10**6, tables.MAX_ROWS, tables.MAX_CELLS, tables.HEADER_WITHIN]
+    limits += [flows.MAX_STAGES, steady.MAX_VALUES, images.MAX_PIXELS, sensor.MAX_SAMPLES]
+    assert {f"{limit:,}" for limit in [*limits, storage.MAX_UNPACKED // 10**6]} <= set(stated)

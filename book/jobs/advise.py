@@ -21,7 +21,7 @@
 # %% tags=["parameters"]
 model: str = ""  # [file] a hybrid model from fit-cascade
 cases: str = ""  # [file] operating points, with their present flows
-purity: float = 0  # of both products, such as 0.995 or 99.5; needed with your own files
+purity: float = 0.999  # of both products, as a fraction or in per cent
 aqueous_purity: float = 0  # of the aqueous product, if it differs
 readings: str = ""  # [file] assays at the present flows, or predict's output for photos
 among: str = ""  # the elements of which the readings are a share, such as Pr+Nd
@@ -68,9 +68,6 @@ if report.is_example:
     )
     ores = ores.assign(organic_l_min=150, loading_mol_l=0.2, scrub_l_min=20.01, acid_mol_l=4)
     model, cases = report.example("model.reelib", fit), report.example("cases.csv", ores)
-    purity = purity or 0.995
-if not purity:
-    raise ValueError("state the purity, as in -p purity 0.995")
 
 # %% [markdown]
 # The cases are converted to moles per mole of feed, and so are the pumps' limits.

@@ -31,7 +31,7 @@ def measure() -> Iterator[Row]:
         model_file, table_file = Path(folder, "model.reelib"), Path(folder, "table.csv")
         command = [Path(sys.executable).with_name("reelib"), "run", "predict", "--out", folder]
         command += ["-p", "model", model_file, "-p", "table", table_file]
-        run = partial(subprocess.run, command, check=True, capture_output=True)
+        run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
         for model, table in ((hybrid, cases[200:]), (sensor, photos[60:])):
             reelib.save(model, model_file)
             for rows in (1, len(table)):
