@@ -223,8 +223,8 @@ class Calibration:
             used = 1 - self.covariance.diagonal() / self.size**2
             if turn < 2:
                 # MacKay's evidence update, with a weak pull towards each group's usual size.
-                squares = np.bincount(group, (weights / usual) ** 2) + 0.02
-                ratio = squares / (np.bincount(group, used).clip(0) + 0.02)
+                squares = np.bincount(group, (weights / usual) ** 2) + 0.002
+                ratio = squares / (np.bincount(group, used).clip(0) + 0.002)
                 self.size = usual * np.sqrt(np.minimum(ratio[group], most))
         # The least bias moves the front, so there is none unless the odds for one are e⁴ or more.
         bias = slice(self.n_departures + meters.STATED, None)
