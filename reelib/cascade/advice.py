@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize.elementwise import find_root
 from scipy.special import expit, logit, ndtr
+from sklearn.utils.validation import check_is_fitted
 
 from reelib.cascade.flows import Points
 from reelib.cascade.reading_table import read_readings
@@ -44,7 +45,7 @@ def advise(
     purity
         One mole fraction for both products, a pair (organic, aqueous), or a dict with those keys.
     readings
-        Readings taken at the present flows, as for `reconcile`.
+        Readings taken at the present flows, once the cascade has settled, as for `reconcile`.
     flow_tolerance
         How far each flow may stray from its set point, as a fraction of it: 0.001 is 0.1 %.
     extractant_limits, scrub_limits
@@ -65,6 +66,7 @@ def advise(
 
         An impossible case gets NaN for its flows, and the cause in its note.
     """
+    check_is_fitted(hybrid)
     limits = impurity_limits(purity)
     if not 0 <= flow_tolerance < 0.1:
         raise ValueError(f"flow_tolerance is {flow_tolerance}; give a fraction, 0.001 for 0.1 %")
@@ -206,15 +208,21 @@ class _Search(NamedTuple):
         return np.array([exact.scrub_where(end, rows, extractant) for end in ([1, 0], [0, -1])])
 
     def scan(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Extractant flows across what both pumps allow, and their best margins, by row."""
+        """Extractant flows that both pumps allow, and their margins up to the first safe one."""
         points = self.points.take(rows)
-        export = balanced_export(wanted_share(self.hybrid, points), self.limits)
-        ends = self.pumps[1, :, None] + export - points.feed_mode
+        cut = wanted_share(self.hybrid, points)
+        # At its lower limit, the scrub's pump should still leave room for the whole window.
+        exports = np.array([cut / (1 - self.limits[0]), balanced_export(cut, self.limits)])
+        ends = self.pumps[1, :, None] + exports - points.feed_mode
         low, high = np.clip([end - self.offsets(rows, end).mean(0) for end in ends], *self.pumps[0])
         # More flow is not always purer, and what readings tell is surest at the present flow.
         present = np.clip(points.extractant, low, high)
         flows = np.sort(np.column_stack([np.linspace(low, high, 6).T, present]))
-        return flows, self.best_scrub(rows.repeat(7), flows.ravel())[1].reshape(-1, 7)
+        margins = np.full(flows.shape, -np.inf)
+        for flow, margin in zip(flows.T, margins.T, strict=True):
+            unmet = (margins.max(axis=1) < 0) | (self.caution == 0)
+            margin[unmet] = self.best_scrub(rows[unmet], flow[unmet])[1]
+        return flows, margins
 
     def least_extractant(self, flows: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """Refine a scan of all rows to the least extractant with no negative margin."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.interpolate import pchip_interpolate
-from scipy.special import expit, ndtri, softmax
+from scipy.special import entr, expit, ndtri, softmax
 
 from reelib.cascade.flows import Points, raise_first
 from reelib.cascade.quantities import PHASES, Quantities
@@ -58,6 +58,7 @@ class Reconciled:
     coverage: float
     hybrid: "HybridCascade"
     points: Points
+    exports: np.ndarray
 
     @property
     def profiles(self) -> Profiles:
@@ -71,10 +72,8 @@ class Reconciled:
         stages = range(1, model.n_stages + 1)
         names = [f"{p}_{j}_{name}" for p in PHASES for j in stages for name in self.elements]
         everything, ends = _named(model, names), np.empty((2, len(self.drift), len(names)))
-        drifts = self.drift[["drift", "drift_low", "drift_high"]].to_numpy()
-        for row, drift in enumerate(drifts):
-            point = self.points.take([row])
-            solution = _solve_at(model, point, point.export + drift[None])
+        for row, exports in enumerate(self.exports):
+            solution = _solve_at(model, self.points.take([row]), exports[None])
             logit = model.respond(solution, everything)[0]
             sd = model.respond(solution.take(slice(1)), everything, spread=True)[1]
             assert sd is not None
@@ -82,7 +81,7 @@ class Reconciled:
             reach = np.abs([logit.min(axis=0), logit.max(axis=0)] - logit[0])
             reach = np.hypot(reach, ndtri(0.5 + self.coverage / 2) * sd)
             ends[:, row] = expit(logit[0] + reach * [[-1], [1]])
-        low, high = ends.reshape(2, len(drifts), 2, len(stages), n).swapaxes(1, 2)
+        low, high = ends.reshape(2, -1, 2, len(stages), n).swapaxes(1, 2)
         return Profiles(self.elements, *low), Profiles(self.elements, *high)
 
 
@@ -126,11 +125,22 @@ def reconcile(
     raise_first(cases, faults)
     taken = read_readings(readings, cases, hybrid)
     belief = weigh(hybrid, points, hybrid.export_belief(cases), taken, coverage, drift)
-    low, middle, high = np.array(belief[:3]) - points.export
-    columns = {"organic_fraction": belief.middle, "drift": middle, "drift_low": low}
-    columns |= {"drift_high": high, "misfit": belief.misfit, "note": belief.notes}
-    profiles = hybrid.profiles_of(_solve_at(hybrid, points, belief.middle[:, None]))
-    return Reconciled(*profiles, pd.DataFrame(columns, cases.index), coverage, hybrid, points)
+    solution = _solve_at(hybrid, points, belief.middle[:, None])
+    # Readings place the front; the export that puts it there is only as sure as the impurities.
+    strays = expit(hybrid.respond(solution, products(hybrid))[0] * [-1, 1])
+    stray = strays[:, 0] * belief.middle + strays[:, 1] * (1 - belief.middle)
+    slack = ndtri(0.5 + coverage / 2) * UNMODELLED / 2 * entr(stray)
+    found = belief.middle - points.export
+    columns = {
+        "organic_fraction": belief.middle,
+        "drift": found,
+        "drift_low": found - np.hypot(belief.middle - belief.low, slack),
+        "drift_high": found + np.hypot(belief.high - belief.middle, slack),
+        "misfit": belief.misfit,
+        "note": belief.notes,
+    }
+    table, exports = pd.DataFrame(columns, cases.index), np.array(belief[:3])[[1, 0, 2]].T
+    return Reconciled(*hybrid.profiles_of(solution), table, coverage, hybrid, points, exports)
 
 
 def best_stages(

@@ -52,7 +52,8 @@ def design(
     extracted
         The elements for the organic product; needed when there are more than two.
     k
-        Between 0 and 1: a larger k saves reagent and costs stages. A list gives a row for each.
+        A larger k saves reagent and costs stages. Two elements need k below 1; with more, the
+        outer ones part easily and k can be higher. A list gives a row for each.
 
     Returns
     -------
@@ -69,8 +70,8 @@ def design(
     """
     table = cases if isinstance(cases, pd.DataFrame) else pd.DataFrame([dict(cases)])
     limits, ks = impurity_limits(purity), np.atleast_1d(np.asarray(k, float))
-    if not np.all((ks > 0) & (ks < 1)):
-        raise ValueError(f"k is {k}; it must lie between 0 and 1, such as 0.7")
+    if not np.all((ks > 0) & (ks <= 5)):
+        raise ValueError(f"k is {k}; it must lie between 0 and 5, such as 0.7")
     if np.ndim(k):
         table = table.iloc[np.arange(len(table)).repeat(len(ks))].reset_index(drop=True)
     mode = table.get("feed_mode", 0)
@@ -89,7 +90,7 @@ def design(
     points = points._replace(extractant=scrub + export - points.feed_mode, scrub=scrub)
     sizes = [_fewest_stages(points.take([row]), cut, limits) for row in range(len(table))]
     far = f"the purities need more than {MAX_STAGES} stages; lower k or the purity"
-    raise_first(table, [far if size[0] > MAX_STAGES else "" for size in sizes])
+    raise_first(table, [far if np.isnan(size[0]) else "" for size in sizes])
     n_stages, feed_stage, organic, aqueous = np.reshape(sizes, (-1, 4)).T
     return table.assign(
         n_stages=n_stages.astype(int),
@@ -130,11 +131,14 @@ def _fewest_stages(point: Points, cut: int, limits: np.ndarray) -> tuple[float, 
             low, high = stages[max(best - 1, 0)], stages[min(best + 1, len(stages) - 1)]
 
     def enough(n_stages: int) -> bool:
-        return n_stages > MAX_STAGES or bool(np.all(best_feed(n_stages)[1:] <= limits))
+        return bool(np.all(best_feed(n_stages)[1:] <= limits))
 
     # Fenske's count, for endless reagent, is where the search starts.
-    most = max(2, int(np.log(1 / limits - 1).sum() / np.diff(point.log_alpha[0])[cut - 1]))
+    fenske = np.log(1 / limits - 1).sum() / np.diff(point.log_alpha[0])[cut - 1]
+    most = int(np.clip(fenske, 2, MAX_STAGES))
     while not enough(most):
-        most *= 2
+        if most == MAX_STAGES:
+            return (np.nan,) * 4
+        most = min(2 * most, MAX_STAGES)
     fewest = bisect_left(range(most), True, lo=2, key=enough)
-    return fewest, *best_feed(min(fewest, MAX_STAGES))
+    return fewest, *best_feed(fewest)
