@@ -228,8 +228,8 @@ caption = (
 kit.table(by_band, caption, {"RMSE": "{:.2f}", "within": "{:.0%}"})
 
 # %% [markdown]
-# The failures gather at low Nd, where an ordinary error in points is a large share of the content. Whether a test set
-# passes thus depends on how many Pr-rich samples it happens to hold.
+# The failures gather at low Nd, where an ordinary error in points is a large share of the content.
+# Whether a test set passes thus depends on how many Pr-rich samples it happens to hold.
 
 # %% tags=["remove-input"]
 largest = wide.MaxRE["MRAB-CNN"]

@@ -136,7 +136,8 @@ claims.record(
 #
 # The left panel gives the importances in the forest on all fifteen. Features that carry the same
 # information share the credit, so a small bar does not prove a feature useless. The right panel
-# gives the order of elimination in every repeat, where rank 1 is the last feature standing.
+# gives the order of elimination in every repeat, where rank 1 is the last feature standing. The two
+# need not agree, since the credit is shared out anew after each elimination.
 
 # %% tags=["hide-input"]
 ranks = pd.DataFrame([{f: k for k, f in enumerate(s.selection.ranking, 1)} for s in splits])
