@@ -6,7 +6,6 @@ import signal
 import site
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import jupytext
@@ -107,14 +106,13 @@ def test_installed_outside_the_checkout(route, tmp_path):
     def call(*command, cwd=tmp_path):
         subprocess.run(command, cwd=cwd, check=True)
 
-    offline = ["--no-build-isolation"] if find_spec("hatchling") else []
     project, uv = tmp_path / "project", BIN / "uv"
     for folder in ("reelib", "book/jobs"):
         shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("__py*"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, project)
     if route == "wheel":
-        call(uv, "build", *offline, "-p", sys.executable, cwd=project)
+        call(uv, "build", "--no-build-isolation", "-p", sys.executable, cwd=project)
         [source] = project.glob("dist/*.whl")
     else:
         call("git", "init", "-q", cwd=project)
@@ -125,7 +123,7 @@ def test_installed_outside_the_checkout(route, tmp_path):
     # The dependencies are borrowed from this environment, but not its link to the checkout.
     [packages] = tmp_path.glob("env/**/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
-    call(uv, "pip", "install", "-p", "env", "--no-deps", *offline, source)
+    call(uv, "pip", "install", "-p", "env", "--no-deps", "--no-build-isolation", source)
     shutil.rmtree(project)
     call(tmp_path / "env" / BIN.name / "reelib", *PREDICT)
     assert "nd_percent_predicted" in (tmp_path / "predict-results/predictions.csv").read_text()

@@ -15,7 +15,8 @@ SOURCE = (BOOK / "cascade" / "hybrid.py").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("source", CHAPTERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_chapter_runs(source, tmp_path):
+def test_a_chapter_runs(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # or each worker would import TensorFlow too
     start = tmp_path / "chapter.ipynb"
     jupytext.write(jupytext.read(source), start)
     assert "quick" in papermill.inspect_notebook(start)

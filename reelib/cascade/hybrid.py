@@ -86,7 +86,7 @@ class HybridCascade(IntervalModel):
             error, doubtful = trial._correct(X, assays, fit)
             if error < best or freedom == "meters":
                 best = error
-                vars(self).update(vars(trial))
+                self.__dict__.update(vars(trial))
             if not doubtful:
                 break
         return self
