@@ -227,21 +227,32 @@ assert window / 1.75 < 0.001
 # factor; the figures above are stills from them.
 
 # %% tags=["remove-cell"]
-from ipywidgets import FloatSlider, IntSlider, interact
+import io
+
+import ipywidgets as widgets
+
+sliders = {
+    "scrub": widgets.FloatSlider(1.75, min=1.74, max=1.76, step=0.0002, readout_format=".4f"),
+    "feed_stage": widgets.IntSlider(30, min=5, max=55),
+    "beta_Pr_Ce": widgets.FloatSlider(2, min=1.4, max=2.4, step=0.05),
+}
+picture = widgets.Image(format="png")
 
 
-def explore(scrub: float, feed_stage: int, beta_Pr_Ce: float) -> None:
-    changed = point | dict(scrub=scrub, feed_stage=feed_stage, beta_Pr_Ce=beta_Pr_Ce)
-    plots.profile(simulate(pd.DataFrame([changed]))).set(ylim=(0, 1))
-    plt.show()
+def redraw(change: object = None) -> None:
+    case = point | {name: slider.value for name, slider in sliders.items()}
+    ax, png = plots.profile(simulate(pd.DataFrame([case]))), io.BytesIO()
+    ax.set(ylim=(0, 1))
+    ax.figure.savefig(png, format="png")
+    plt.close(ax.figure)
+    picture.value = png.getvalue()
 
 
-sliders = interact(
-    explore,
-    scrub=FloatSlider(1.75, min=1.74, max=1.76, step=0.0002, readout_format=".4f"),
-    feed_stage=IntSlider(30, min=5, max=55),
-    beta_Pr_Ce=FloatSlider(2, min=1.4, max=2.4, step=0.05),
-)
+for name, slider in sliders.items():
+    slider.description, slider.continuous_update = name, False
+    slider.observe(redraw, "value")
+redraw()
+widgets.VBox([*sliders.values(), picture])
 
 # %% [markdown]
 # ## How the solver works

@@ -64,7 +64,7 @@ kit.table(readings, "Readings of Nd, as a mole fraction. Simulated.", "{:.3f}", 
 # the true $f$ less the recorded one the **drift**. Each drift gives a profile, and so a value
 # $p_k(f)$ for each reading $r_k$. Bayes's rule weighs them:
 #
-# $$ P(f \mid r) \propto P(f) \exp\left(-\frac12 \sum_k \frac{(r_k - p_k(f))^2}{\sigma_k^2}\right) $$
+# $$ P(f \mid r) \propto P(f) \exp\left(-\sum_k \frac{(r_k - p_k(f))^2}{2\sigma_k^2}\right) $$
 #
 # $P(f)$ is what the meters say, with heavy tails for surprises. $\sigma_k$ joins the reading's
 # standard deviation with the model's. The profile is almost a step function of $f$, so `reconcile`

@@ -114,7 +114,7 @@ def advise(
         "scrub": scrub,
         "organic_fraction": export,
         "aqueous_fraction": 1 - export,
-        "feasible": feasible & (belief.misfit <= MISFIT),
+        "feasible": feasible & ~(belief.misfit > MISFIT),
         "extractant_change": extractant - points.extractant,
         "scrub_change": scrub - points.scrub,
         "extractant_low": np.maximum(extractant + scrub - window[1], pumps[0, 0]),

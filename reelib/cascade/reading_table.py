@@ -75,7 +75,8 @@ def read_readings(table: pd.DataFrame, cases: pd.DataFrame, hybrid: "HybridCasca
         parts = [re.findall("|".join([*sorted(elements, key=len)[::-1], r"\w"]), w) for w in words]
         good = [part and set(part) <= set(elements) for part in parts]
         require([bool(ok) for ok in good], column, f"is not among {list(hybrid.elements_)}")
-        masks.append(np.reshape([np.isin(elements, part) for part in parts], (-1, len(elements))))
+        mask = np.array([np.isin(elements, part) for part in parts], dtype=bool)
+        masks.append(mask.reshape(-1, len(elements)))
     inside, outside = masks[0], masks[1] & ~masks[0]
     proper = outside.any(axis=1) & (inside <= masks[1]).all(axis=1)
     blamed = "among" if "among" in table else "element"

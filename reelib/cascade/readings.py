@@ -37,9 +37,11 @@ class Belief(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        """For each case, "" or why its readings are suspect."""
+        """For each case, "" or why its readings are suspect or missing."""
         why = "the readings miss every steady profile by {:.0f} sd; check them, and their stages"
-        return [why.format(misfit) if misfit > MISFIT else "" for misfit in self.misfit]
+        notes = [why.format(misfit) if misfit > MISFIT else "" for misfit in self.misfit]
+        unread = "this case has no readings, so the meters are trusted"
+        return np.where(np.isnan(self.misfit), unread, notes).tolist()
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,9 @@ def best_stages(
     known, chosen = np.full((len(information), 1), drift**-2), dict[int, float]()
     for _ in range(count):
         left = np.exp(-np.log(known + information).mean(axis=0) / 2)
-        best = next(int(j) for j in left.argsort() if j + 1 not in chosen)
+        # Neighbouring stages share the model's errors, so they come last.
+        crowding = [max([0] + [3 - abs(j + 1 - k) for k in chosen]) for j in range(len(left))]
+        best = int(np.lexsort([left, crowding])[0])
         known, chosen[best + 1] = known + information[:, [best]], left[best]
     return pd.DataFrame({"stage": list(chosen), "phase": phase, "export_sd": chosen.values()})
 
@@ -187,6 +191,7 @@ def weigh(
     """Combine the meters' mean and sd of the export fraction with the readings, by Bayes's rule."""
     tails = np.array([0.5 - coverage / 2, 0.5, 0.5 + coverage / 2])
     ends, misfits = meters[0] + np.outer(ndtri(tails), meters[1]), np.zeros(len(points.feed))
+    misfits[:] = 0 if readings is None else np.nan
     if readings is None or not len(readings.row):
         return Belief(ends[0], ends[1], ends[2], misfits)
     rows, owner = np.unique(readings.row, return_inverse=True)
@@ -213,7 +218,11 @@ def weigh(
         if turn == 0:
             likeliest = _solve_at(hybrid, points, export[each, weights.argmax(axis=1), None])
             logit, spread = hybrid.respond(likeliest, readings.quantities, spread=True)
-            sd = np.hypot(sd, (spread * expit(logit) * expit(-logit))[owner, readings.which])
+            # Repeated readings of one quantity share the model's error in it.
+            repeats = np.zeros(logit.shape)
+            np.add.at(repeats, (owner, readings.which), 1)
+            shared = spread * expit(logit) * expit(-logit) * np.sqrt(repeats)
+            sd = np.hypot(sd, shared[owner, readings.which])
         margin = (high - low) / (32 if turn == 0 else 128)
         low = np.maximum(low, position[each, (below > 1e-6).argmax(axis=1), None] - margin)
         high = np.minimum(high, position[each, (below < 1 - 1e-6).sum(axis=1) - 1, None] + margin)
