@@ -47,6 +47,8 @@ bench: $(READY)
 validate: $(READY)
 	$(if $(DATA),,$(error Name the folder of outside data, as in: make validate DATA=path))
 	TQDM_DISABLE=1 $(BIN)/python -m tools.validate "$(DATA)"
+	@$(MAKE) --no-print-directory book/intro.ipynb
+	@$(BIN)/python tools/notebook.py figure book/intro.ipynb data/main-result.png
 
 clean:
 	rm -rf _build

@@ -38,15 +38,15 @@ panels = {
     "bench-a": ("Nd content from a photo", "points of Nd per cent"),
 }
 models = {"plant-a": ["SAE-MBDFFN", "HybridCascade"], "bench-a": ["MRAB-CNN", "ColorSensor"]}
-_, axes = plt.subplots(2, figsize=(6, 3.4))
+_, axes = plt.subplots(2, figsize=(6, 3.6), gridspec_kw={"hspace": 0.15})
 for ax, (dataset, (title, unit)) in zip(axes, panels.items(), strict=True):
     theirs, ours = models[dataset]
     values = errors[dataset][[theirs, ours]]
-    labels = [f"The paper:\n{theirs}", f"This book:\n{ours}"]
+    labels = [f"The paper's\n{theirs}", f"This book's\n{ours}"]
     bars = ax.barh(labels, values, color=[plots.COLORS[theirs], plots.COLORS[ours]], linewidth=0)
     ratio = values[theirs] / values[ours]
     ax.bar_label(
-        bars, [f"{values[theirs]:.3g}", f"{values[ours]:.2g}: {ratio:.0f} times smaller"], padding=4
+        bars, [f"{values[theirs]:.2g}", f"{values[ours]:.2g}: {ratio:.0f} times smaller"], padding=4
     )
     ax.set_title(title, loc="left", fontweight="bold")
     ax.set(xlabel=f"RMSE, {unit}", xlim=(0, 1.15 * values[theirs]), ylim=(1.6, -0.6))

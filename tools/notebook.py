@@ -5,6 +5,7 @@ leaves its file untouched if they are unchanged, so that make reruns nothing aft
 prose. `run` executes them. `merge` puts the outputs back under the present prose.
 """
 
+import base64
 import sys
 import tempfile
 from pathlib import Path
@@ -52,7 +53,13 @@ def run(start: Path, target: Path | None, **parameters: object) -> NotebookNode:
         config = Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}})
         quiet = {"progress_bar": False, "request_save_on_cell_execute": False}
         return papermill.execute_notebook(
-            start, target, parameters, cwd=folder, config=config, **quiet
+            start,
+            target,
+            parameters,
+            cwd=folder,
+            config=config,
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+            **quiet,
         )
 
 
@@ -75,6 +82,13 @@ def merge(source: Path, executed: Path, target: Path) -> None:
     executed.with_suffix(".d").write_text(f"{executed}: {used}\n{used}:\n" if used else "")
 
 
+def figure(executed: Path, target: Path) -> None:
+    """Save a notebook's first figure."""
+    cells = _code_cells(nbformat.read(executed, as_version=4))
+    shown = [output.get("data", {}) for cell in cells for output in cell.outputs]
+    target.write_bytes(base64.b64decode(next(d["image/png"] for d in shown if "image/png" in d)))
+
+
 def _inputs(notebook: NotebookNode) -> list[tuple]:
     return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells]
 
@@ -88,8 +102,8 @@ def _parameters_tag(cell: NotebookNode) -> dict[str, list[str]]:
 
 
 if __name__ == "__main__":
-    step = {"sync": sync, "code": code, "run": run, "merge": merge}[sys.argv[1]]
+    steps = {step.__name__: step for step in (sync, code, run, merge, figure)}
     try:
-        step(*map(Path, sys.argv[2:]))
+        steps[sys.argv[1]](*map(Path, sys.argv[2:]))
     except papermill.PapermillExecutionError as error:
         sys.exit(f"{sys.argv[2]}: {error}")

@@ -71,7 +71,9 @@ show("plant-a", "RMSE is in mole fraction, averaged over the ten outputs (simula
 # ## Bench A
 #
 # JPEG photos of Pr/Nd solutions in a back-lit cuvette, simulated by a separate program: 63 for
-# training, 60 for testing, and 30 under two other lamps.
+# training, 60 for testing, and 30 under two other lamps. The errors are blind, but the refusals are
+# not quite: the sensor's allowance for a change of file format was added after it refused PNG
+# copies of these test photos.
 
 # %% tags=["remove-input"]
 show("bench-a", "Errors are in points of Nd per cent (simulated).")
@@ -81,7 +83,8 @@ show("bench-a", "Errors are in points of Nd per cent (simulated).")
 #
 # Two real photos of 96 mixtures of three dyes, the second with the plate turned. They and the
 # volumes are from `github.com/Jonpot/WetLabColorMatchingAI` at commit `55c0d4d` (MIT licence). The
-# boxes around the wells are model-labelled, on a regular grid.
+# boxes around the wells are model-labelled, on a regular grid. This is not a blind test: the
+# sensor's handling of small boxes was developed on the turned plate, which holds the same mixtures.
 
 # %% tags=["remove-input"]
 show("dye-plate", "Each dye's volume, predicted from the colour of its well (measured).")

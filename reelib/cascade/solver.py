@@ -12,7 +12,6 @@ import numpy as np
 from numba import njit
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
-AQUEOUS, ORGANIC = 0, 1
 SOLVED, UNPLACED, FAILED = 0, 1, 2
 Array = np.ndarray
 
