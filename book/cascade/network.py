@@ -276,16 +276,18 @@ kit.figure(
 # %% [markdown]
 # "Initial loss" can mean two things: the loss before any update, or the mean over the first epoch,
 # which is the first point that Keras reports. We test both. For convergence we count the epochs
-# that each network needs to reach one level: the best validation loss of the worst network in
-# that fold.
+# that each network needs to reach a common validation loss. We take two levels: a *close fit* is
+# the best loss of the worst network in that fold, and a *rough fit* is five times that.
 
 # %% tags=["hide-input"]
 validation = curves.validation.unstack("network")
 level = validation.groupby("fold").min().max(axis=1)
-reached = validation.le(level, axis=0, level="fold")
 starts = curves.loss.unstack("network")
 before, first = (starts.xs(epoch, level="epoch")[list(compared)] for epoch in (0, 1))
-needed = (~reached.groupby("fold").cummax()).groupby("fold").sum()[list(compared)]
+lowest_yet = validation.groupby("fold").cummin()[list(compared)]
+close, rough = (
+    lowest_yet.gt(k * level, axis=0, level="fold").groupby("fold").sum() for k in (1, 5)
+)
 
 
 def listed(table: pd.DataFrame, digits: int) -> str:
@@ -298,7 +300,8 @@ for claim, table, digits, name in (
     ("SAE-MBDFFN has the lowest initial loss, before any update", before, 2, "SAE-MBDFFN"),
     ("SAE-MBDFFN has the lowest initial loss, over the first epoch", first, 2, "SAE-MBDFFN"),
     ("MBDNN's loss over the first epoch is below DNN's", first[["DNN", "MBDNN"]], 2, "MBDNN"),
-    ("SAE-MBDFFN converges in the fewest epochs", needed, 0, "SAE-MBDFFN"),
+    ("SAE-MBDFFN converges fastest, in epochs to a rough fit", rough, 0, "SAE-MBDFFN"),
+    ("SAE-MBDFFN converges fastest, in epochs to a close fit", close, 0, "SAE-MBDFFN"),
 ):
     verdict = verdicts.lowest(table, name)
     claims.record("SAE-MBDFFN", claim, "shown in Fig. 8", listed(table, digits), verdict)
@@ -307,13 +310,18 @@ for claim, table, digits, name in (
 late = curves.validation.unstack("epoch").groupby("network").mean().drop("DNN")
 assert quick or (late.iloc[:, -20:].mean(axis=1) < late.iloc[:, -120:-100].mean(axis=1)).all()
 assert quick or (before.mean() > 1).all()
+assert quick or (rough.mean().idxmin(), close.mean().idxmin()) == ("DNN", "SAE-MBDFFN")
 assert quick or validation.xs(0, level="epoch").mean().idxmax() == "SAE-MBDFFN"
 
 # %% [markdown]
 # A low start is not to be expected. Pretraining sets only the trunk, and has seen no assay. The
 # branches that turn the trunk into predictions begin at random, so the first predictions are worse
 # than the mean's. Dropout adds to the training loss, but is not the cause: SAE-MBDFFN also starts
-# highest on the validation rows, where dropout is off. It catches up within a few epochs.
+# highest on the validation rows, where dropout is off.
+#
+# Which network converges fastest depends on the level. DNN, which has no dropout to overcome, is
+# first to a rough fit. Then it overfits: its training loss keeps falling, and its validation loss
+# slows. SAE-MBDFFN passes it late.
 #
 # The curves of the two networks with branches are still falling at the last epoch. The paper does
 # not say how long it trained. We give every network {glue:text}`epochs` epochs, so our comparisons
