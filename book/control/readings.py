@@ -81,10 +81,11 @@ kit.say(
 )
 
 # %% [markdown]
-# Compare the model's profile from the meters alone with the reconciled one. The band is too narrow
-# to see at full scale, so the lower panel shows it as a difference from the truth. The band can
-# miss, most of all near stages 19 and 20, whose mixers are worn: the training assays show that
-# something between stages 15 and 25 is weak, but not what. We count such misses below.
+# A 90 % range should miss now and then, and we test below how often this one does. First compare
+# the model's profile from the meters alone with the reconciled one. The band is too narrow to see
+# at full scale, so the lower panel shows it as a difference from the truth. The band can miss, most
+# of all near stages 19 and 20, whose mixers are worn: the training assays show that something
+# between stages 15 and 25 is weak, but not what.
 
 # %% tags=["hide-input"]
 stage, truth = np.arange(1, 61), PLANT.profiles(true).aqueous[0, :, 1]
