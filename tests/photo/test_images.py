@@ -3,7 +3,6 @@ import struct
 import zlib
 
 import cv2
-import jpeglib
 import numpy as np
 import pandas as pd
 import pillow_heif
@@ -139,6 +138,7 @@ def test_heic_may_name_its_primaries(tmp_path):
 @pytest.mark.parametrize("quality", [75, 92, 96])
 def test_exact_jpeg_matches_its_cosine_coefficients(tmp_path, quality):
     Image.fromarray(SCENE).save(tmp_path / "a.jpg", quality=quality, subsampling=0)
+    jpeglib = pytest.importorskip("jpeglib")  # it has no wheels for Linux on Arm
     file = jpeglib.read_dct(str(tmp_path / "a.jpg"))
     planes = [file.Y * file.qt[0], file.Cb * file.qt[1], file.Cr * file.qt[1]]
     y, cb, cr = (idctn(plane[3, 3::6], axes=(1, 2), norm="ortho")[:, 0, 0] for plane in planes)
