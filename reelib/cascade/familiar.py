@@ -5,34 +5,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from reelib.cascade import flows
+
 # Inputs that were tied in training may part by about this many standard deviations at no cost.
 _SLACK = 0.1
 
 
-def numbers(X: Any, names: list[str], gaps: bool = False) -> np.ndarray:
+def inputs(X: Any, names: list[str], gaps: bool = False) -> np.ndarray:
     """The named columns of a table, or all of an array. With `gaps`, a non-number becomes NaN."""
     if np.ndim(X) != 2 or not names:
         raise ValueError(f"the inputs have shape {np.shape(X)}; give a table of rows and columns")
     table = pd.DataFrame(X)
-    have = [str(name) for name in table.columns]
     if not isinstance(X, pd.DataFrame):
-        if len(have) != len(names):
-            raise ValueError(f"the inputs have {len(have)} columns; the model takes {len(names)}")
-        have = names
-    for name in names:
-        if have.count(name) != 1:
-            fault = "appears twice" if name in have else "is missing"
-            raise ValueError(f"column {name} {fault}; the model takes {', '.join(names)}")
-    if have != names:
-        table = table.iloc[:, [have.index(name) for name in names]]
-    cells = table.to_numpy()
-    if cells.dtype.kind not in "fiub":
-        cells = pd.to_numeric(cells.astype(object).ravel(), errors="coerce").reshape(cells.shape)
-    values = np.where(np.isfinite(cells), cells, np.nan).astype(float)
+        if table.shape[1] != len(names):
+            raise ValueError(f"the inputs have {table.shape[1]} columns, and not {len(names)}")
+        table.columns = names
+    values = flows.numbers(table, names)
+    values[np.isinf(values)] = np.nan
     if not gaps and np.isnan(values).any():
         i, j = np.argwhere(np.isnan(values))[0]
+        cell = table.rename(columns=str)[names[j]].iloc[i]
         raise ValueError(
-            f"row {table.index[i]}, column {names[j]}: '{table.iat[i, j]}' is not a number; "
+            f"row {table.index[i]}, column {names[j]}: '{cell}' is not a number; "
             "fill it in, or leave out the row or the column"
         )
     return values

@@ -77,14 +77,18 @@ def beta_columns(elements: Sequence[str]) -> list[str]:
 
 def numbers(cases: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     """The named columns as floats; anything that is not a number becomes NaN."""
-    columns = list(cases.columns)
-    if wrong := [name for name in names if columns.count(name) != 1]:
-        raise ValueError(f"the table needs one column for each of {wrong}; it has {columns}")
+    columns = list(map(str, cases.columns.tolist()))
+    for name in names:
+        if columns.count(name) != 1:
+            fault = "appears twice" if name in columns else "is missing"
+            raise ValueError(f"column {name} {fault}; the inputs are {', '.join(names)}")
     places = [columns.index(name) for name in names]
     # One conversion of the whole table is far quicker than picking columns, for a few rows.
     block = cases.to_numpy()[:, places] if len(cases) < 100 else cases.iloc[:, places].to_numpy()
     if block.dtype.kind not in "fiub":
-        block = pd.to_numeric(pd.Series(block.ravel()), errors="coerce").to_numpy(na_value=np.nan)
+        block = pd.to_numeric(pd.Series(block.astype(object).ravel()), errors="coerce").to_numpy(
+            na_value=np.nan
+        )
     return block.astype(float).reshape(len(cases), len(names))
 
 

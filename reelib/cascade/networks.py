@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from reelib import training
-from reelib.cascade.familiar import Familiar, numbers
+from reelib.cascade.familiar import Familiar, inputs
 from reelib.estimator import Answer, Model
 
 _PLAIN = {"fused_inputs": 0, "short_connections": False, "pretrain": False}
@@ -186,8 +186,8 @@ class SAEMBDFFN(Model):
         self._check_settings()
         y = self._take_targets(X, y).exact
         self.inputs_ = [str(name) for name in pd.DataFrame(X).columns]
-        X = numbers(X, self.inputs_)
-        everything = X if unlabelled is None else np.vstack([X, numbers(unlabelled, self.inputs_)])
+        X = inputs(X, self.inputs_)
+        everything = X if unlabelled is None else np.vstack([X, inputs(unlabelled, self.inputs_)])
         for name, count in zip(self.outputs_, np.isfinite(y).sum(axis=0), strict=True):
             if count < 2:
                 raise ValueError(f"column {name} has {count} assays; give it more, or leave it out")
@@ -240,7 +240,7 @@ class SAEMBDFFN(Model):
         return self
 
     def _answer(self, X: Any) -> Answer:
-        familiar, X = Familiar(**self.familiar_), numbers(X, self.inputs_, gaps=True)
+        familiar, X = Familiar(**self.familiar_), inputs(X, self.inputs_, gaps=True)
         rows = self._with_chosen(familiar.scaled(X))
         scaled = training.predict(Architecture(**self.architecture_), self.weights_, rows)
         values = scaled[:, np.argsort(self._branch_order())] * self.spread_ + self.centre_

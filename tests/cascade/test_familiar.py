@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reelib.cascade import VirtualPlant
-from reelib.cascade.familiar import Familiar, numbers
+from reelib.cascade.familiar import Familiar, inputs
 
 
 def doubts(seen, rows):
     names = list(seen.columns)
-    return Familiar.of(numbers(seen, names)).doubts(numbers(rows, names, gaps=True), names)
+    return Familiar.of(inputs(seen, names)).doubts(inputs(rows, names, gaps=True), names)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -46,5 +46,5 @@ def test_a_constant_input_may_not_change():
 def test_a_cell_that_is_no_number_is_named(cell):
     table = pd.DataFrame({"a": [1.0, 2.0], "b": [1.0, cell]}, index=[7, 8])
     with pytest.raises(ValueError, match="row 8, column b"):
-        numbers(table, ["a", "b"])
-    assert np.isnan(numbers(table, ["b", "a"], gaps=True)).tolist() == [[0, 0], [1, 0]]
+        inputs(table, ["a", "b"])
+    assert np.isnan(inputs(table, ["b", "a"], gaps=True)).tolist() == [[0, 0], [1, 0]]

@@ -3,9 +3,7 @@
 Each fit runs in a new process, so its compilation counts. Importing TensorFlow does not.
 """
 
-import multiprocessing
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +13,7 @@ import pandas as pd
 from reelib import training
 from reelib.cascade import SAEMBDFFN, VirtualPlant
 from reelib.cascade.networks import Architecture
-from tools.bench.timing import Row, seconds
+from tools.bench.timing import Row, afresh, seconds
 
 EPOCHS = SAEMBDFFN().epochs
 
@@ -25,10 +23,10 @@ def measure() -> Iterator[Row]:
     for rows in (200, 1000):
         X = plant.cases(rows)
         y, size = plant.assay(X), f"{rows:,} rows, {EPOCHS} epochs"
-        work, ours = "SAEMBDFFN.fit, no pretraining", _afresh(_our_fit, X, y)
+        work, ours = "SAEMBDFFN.fit, no pretraining", afresh(_our_fit, X, y)
         yield Row(work, size, "Keras's default fit", ours, keras_default_fit_seconds(X, y), 8)
         peer = "Keras with jit_compile and steps_per_execution"
-        yield Row(work, size, peer, ours, _afresh(_keras_fit, X, y, True), 3)
+        yield Row(work, size, peer, ours, afresh(_keras_fit, X, y, True), 3)
     model = SAEMBDFFN(epochs=1, pretrain=False, refuse=False).fit(X, y)
     for rows, size, target in ((1, "one row", 30), (100_000, "100,000 rows", None)):
         cases = X[:1] if rows == 1 else plant.cases(rows)
@@ -39,7 +37,7 @@ def measure() -> Iterator[Row]:
 
 def keras_default_fit_seconds(X: pd.DataFrame, y: pd.DataFrame) -> float:
     """Keras's default `fit` of the paper's network, without pretraining."""
-    return _afresh(_keras_fit, X, y, False)
+    return afresh(_keras_fit, X, y, False)
 
 
 def keras_predict_seconds(X: pd.DataFrame, y: pd.DataFrame, rows: int = 1) -> float:
@@ -47,11 +45,6 @@ def keras_predict_seconds(X: pd.DataFrame, y: pd.DataFrame, rows: int = 1) -> fl
     model, inputs = _keras_network(X, y)
     model.predict(inputs[:64], verbose=0)
     return seconds(lambda: model.predict(inputs[:rows], verbose=0), 20 if rows == 1 else 2)
-
-
-def _afresh(work: Callable[..., float], *arguments: Any) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(work, *arguments).result()
 
 
 def _our_fit(X: pd.DataFrame, y: pd.DataFrame) -> float:

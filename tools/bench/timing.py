@@ -1,8 +1,10 @@
 """How the benchmarks time a piece of work, and the row that each reports."""
 
+import multiprocessing
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
@@ -26,3 +28,18 @@ def seconds(
         work()
         times.append(clock() - start)
     return min(times)
+
+
+def afresh(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `work` in a new process, which profits from nothing that this one has compiled."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def collect(measure: Callable[[], Iterable[Row]]) -> list[Row]:
+    """Run one area's benchmarks, printing each ratio as it comes."""
+    rows = []
+    for row in measure():
+        print(f"{row.peer_s / row.ours_s:7.1f}×  {row.work}; {row.size}; {row.peer}", flush=True)
+        rows.append(row)
+    return rows
