@@ -73,8 +73,9 @@ def measure() -> Iterator[Row]:
 
     cases = plant.cases(100_000, seed=7)
     base, whole = (seconds(partial(simulate, part), 2) for part in (cases[:10_000], cases))
-    busy = seconds(partial(simulate, cases), 1, time.process_time)
-    yield Row("simulate, two cores", "100,000 cases", "its processor time", whole, busy, 1.5)
+    began = time.process_time()
+    wall, busy = seconds(partial(simulate, cases)), time.process_time() - began
+    yield Row("simulate, two cores", "100,000 cases", "its processor time", wall, busy, 1.5)
     yield Row("simulate, 10× the cases", "100,000 cases", "10 × 10,000", whole, 10 * base, 0.8)
     longer = cases[:10_000].assign(feed_stage=10 * cases.feed_stage)
     slow = seconds(partial(simulate, longer, 600), 2)

@@ -92,9 +92,9 @@ def measure() -> Iterator[Row]:
         model = MRABCNN(epochs=epochs)
         training._programs.cache_clear()  # so that each fit compiles
         yield Row(
-            "`MRABCNN.fit`, from the files",
+            "MRABCNN.fit, from the files",
             f"{count} photos, {epochs} epochs",
-            "scikit-image, `RFECV` and Keras",
+            "scikit-image, RFECV and Keras",
             seconds(partial(model.fit, table, table.nd_percent)),
             seconds(partial(peer_fit, table, epochs)),
             target=5,
@@ -103,16 +103,16 @@ def measure() -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             photo = VirtualBench(size=size).photograph(table[:1], folder)
             yield Row(
-                "one photo, file to reading, `MRABCNN`",
+                "MRABCNN, one photo from file to reading",
                 "{} × {} JPEG".format(*size),
-                "OpenCV, scikit-image and Keras's `predict`",
+                "OpenCV, scikit-image and Keras's predict",
                 seconds(partial(model.predict, photo), repeats=8),
                 peer_reading_seconds(photo.photo.iloc[0]),
                 target,
             )
             if not target:
                 yield Row(
-                    "a 12-megapixel photo, `MRABCNN`",
+                    "MRABCNN, a 12-megapixel photo",
                     "4000 × 3000 JPEG",
                     "decoding it with OpenCV",
                     seconds(partial(model.predict, photo), repeats=8),

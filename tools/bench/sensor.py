@@ -55,7 +55,7 @@ def measure() -> Iterator[Row]:
             )
         # These two figures are megabytes, not seconds.
         few, many = (_peak_megabytes(sensor, Path(one["photo"][0]), n) for n in (10, 1000))
-        yield Row("ColorSensor, peak memory (MB)", "1,000 photos", "itself on 10", many, few, 0.5)
+        yield Row("ColorSensor, peak memory in MB", "1,000 photos", "itself on 10", many, few, 0.5)
 
 
 def _features(path: str) -> np.ndarray:
