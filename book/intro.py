@@ -82,12 +82,10 @@ kit.figure(
 #
 # To change an experiment
 # : Clone the project and run `make lab`. Each chapter opens in JupyterLab with its parameters in
-# the
-#   first cell, and the chapters on [the process](cascade/process.ipynb) and
+#   the first cell, and the chapters on [the process](cascade/process.ipynb) and
 #   [colour](photos/solution-colour.ipynb) gain sliders. Each page's download button gives its
 #   notebook, which runs in the same environment. [The library](reference/api.md) has its own page.
 #
 # To get an answer for your plant
 # : Go to [the jobs](jobs/index.md). One command takes your spreadsheet or photos, in the plant's
-# own
-#   units, and writes a report that leads with the answer and says how far to trust it.
+#   own units, and writes a report that leads with the answer and says how far to trust it.

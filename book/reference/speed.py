@@ -39,8 +39,7 @@ kit.table(table, caption, "{:.3g}", index=False)
 #
 # The solver
 # : The peer is `stages-thermo`, a column solver in Rust, given the same equations. It starts from
-# the
-#   ideal split in each of its two ways, and only the faster one that converges is counted. Its
+#   the ideal split in each of its two ways, and only the faster one that converges is counted. Its
 #   profiles are checked against ours. Both sides are timed in processor time, so the ratio is for
 #   one core. Ours includes reading and checking the table; the peer's leaves out building the
 #   column.
