@@ -17,13 +17,24 @@ html:
   home_page_in_navbar: true
 
 sphinx:
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx-mathjax-offline
   config:
+    # In full, to leave out sphinx_thebe: it declares its script twice, an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx-mathjax-offline
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
     default_role: code
     html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_context: {default_mode: auto}
     bibtex_reference_style: author_year
     nb_render_markdown_format: myst
     autodoc_member_order: bysource
