@@ -17,6 +17,7 @@ html:
   home_page_in_navbar: true
 
 sphinx:
+  recursive_update: true
   config:
     # In full, to leave out sphinx_thebe: it declares its script twice, an error on every page.
     extensions:
@@ -35,6 +36,9 @@ sphinx:
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_context: {default_mode: auto}
+    html_theme_options: {navbar_persistent: []}  # or there is a second search box
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     bibtex_reference_style: author_year
     nb_render_markdown_format: myst
     autodoc_member_order: bysource

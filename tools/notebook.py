@@ -21,6 +21,7 @@ from traitlets.config import Config
 LIST_MODULES = """import sys
 packages = [module for name, module in sys.modules.items() if name.startswith(("reelib", "book."))]
 print(*(module.__file__ for module in packages if module.__file__), sep="\\n")"""
+SOLUTION = {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
 
 
 def sync(*sources: Path) -> None:
@@ -68,12 +69,14 @@ def merge(source: Path, executed: Path, target: Path) -> None:
     *results, modules = _code_cells(done)
     for cell, result in zip(_code_cells(notebook), results, strict=True):
         cell.outputs, cell.execution_count = result.outputs, result.execution_count
+        if "hide-cell" in cell.metadata.get("tags", ()):
+            cell.metadata["mystnb"] = dict(SOLUTION)
         for output in cell.outputs:
             if output.get("name") == "stderr":
                 sys.exit(f"{source}: a cell warned or wrote to stderr:\n{output.text}")
             # myst-nb looks for a figure's description in the cell's metadata, not the output's.
             if alt := output.get("metadata", {}).get("image/png", {}).get("alt"):
-                cell.metadata["mystnb"] = {"image": {"alt": alt}}
+                cell.metadata.setdefault("mystnb", {})["image"] = {"alt": alt}
     notebook.metadata.language_info = done.metadata.language_info
     notebook.metadata.pop("jupytext", None)
     nbformat.write(notebook, target)

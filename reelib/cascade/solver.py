@@ -187,7 +187,7 @@ def _linearise(split: Array, case: tuple, profile: Array, tangent: Array, system
 
 
 @compiled
-def _eliminate(system: Array) -> None:
+def eliminate(system: Array) -> None:
     """Gauss-Jordan elimination in place. At this size a call to LAPACK costs far more."""
     n = len(system)
     for k in range(n):
@@ -219,7 +219,7 @@ def _newton(split: Array, case: tuple, profile: Array, tangent: Array, limit: in
             system[n, n + 1] = 0.0
             for i in range(n):
                 system[i, i] += 1e-12
-            _eliminate(system)
+            eliminate(system)
             best, length = worst, 1.0
             for i in range(n):
                 start[i], step[i] = split[i], system[i, n + 1]
@@ -317,7 +317,7 @@ def differentiate(
                     p = n + step * settings + k
                     end = -tangent[1, above, 0, i, p] if side else tangent[0, below - 1, 1, i, p]
                     system[i, n + 2 + j * settings + k] = end
-        _eliminate(system)
+        eliminate(system)
         for m in range(len(places)):
             phase, at = places[m, 0], places[m, 1]
             side, step = (0, at) if at < below else (1, n_stages - 1 - at)

@@ -60,13 +60,13 @@ class Solution(NamedTuple):
         rows, _, n_stages, n = self.phases.shape
         by_setting = np.empty((rows, len(wanted.places), n_stages, n + 2))
         by_export = np.empty((rows, len(wanted.places)))
-        inputs = _inputs(self.points, self.stages)
+        inputs = solver_inputs(self.points, self.stages)
 
         def run(part: slice) -> None:
             solved = [array[part] for array in (*inputs, self.splits)]
             solver.differentiate(*[*solved, *wanted, by_setting[part], by_export[part]])
 
-        _on_all_cores(run, rows)
+        on_all_cores(run, rows)
         # Where rounding places the front, the slopes mean nothing and may overflow.
         return by_setting.clip(-1e4, 1e4, out=by_setting), by_export
 
@@ -130,12 +130,11 @@ def solve(
             f"{rows} cases × {n_stages} stages × {n} elements is past the limit of {MAX_VALUES:,}; "
             "split the cases into batches"
         )
-    if stages is None:
-        stages = np.column_stack([np.exp(points.log_alpha), np.ones((rows, 2))])[:, None]
+    stages = ideal_stages(points) if stages is None else stages
     found = np.full((rows, n), np.nan) if splits is None else splits.copy()
     phases, status = np.empty((rows, 2, n_stages, n)), np.zeros(rows, dtype=int)
-    arrays = (*_inputs(points, stages), found, phases, status)
-    _on_all_cores(lambda part: solver.solve(*(array[part] for array in arrays)), rows)
+    arrays = (*solver_inputs(points, stages), found, phases, status)
+    on_all_cores(lambda part: solver.solve(*(array[part] for array in arrays)), rows)
     failed = status == solver.FAILED
     phases[failed], found[failed] = np.nan, np.nan
     return Solution(points, stages, found, phases, status)
@@ -175,15 +174,22 @@ def settle(
     return solution
 
 
-def _inputs(points: Points, stages: np.ndarray) -> tuple[np.ndarray, ...]:
+def ideal_stages(points: Points) -> np.ndarray:
+    """The settings that every stage of an ideal cascade shares."""
+    return np.column_stack([np.exp(points.log_alpha), np.ones((len(points.feed), 2))])[:, None]
+
+
+def solver_inputs(points: Points, stages: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The feed, the stages' settings and the flows, as the compiled code takes them."""
     flows = np.column_stack([points.extractant, points.scrub, points.feed_stage, points.export])
     return tuple(np.require(array, float, ["C", "W"]) for array in (points.feed, stages, flows))
 
 
-def _on_all_cores(work: Callable[[slice], None], rows: int) -> None:
+def on_all_cores(work: Callable[[slice], None], rows: int, least: int = 64) -> None:
+    """Share out the rows, at least `least` at a time."""
     # Plain threads, since numba's own pool is not safe when its caller forks or uses threads.
     cores = os.cpu_count() or 1
-    size = max(64, rows // (8 * cores))
+    size = max(least, rows // (8 * cores))
     if rows <= size:
         return work(slice(None))
     with ThreadPoolExecutor(cores) as pool:
