@@ -1,7 +1,8 @@
 """What the four models share: targets with gaps, refusals, intervals and scoring.
 
 A model keeps all that it learns in attributes whose names end in an underscore, as plain data
-(numbers, text, lists, dicts, arrays and tables). That is what `reelib.save` stores.
+(numbers, text, lists, dicts, arrays and tables). That is what `reelib.save` stores. Arrays must be
+contiguous, as they will be when loaded: NumPy rounds a product with a strided one differently.
 """
 
 import warnings
@@ -12,9 +13,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from reelib.assays import Assays, read_assays
 from reelib.metrics import errors
+
+# A decorator for fits. On their small matrices, threads wait for each other longer than they work.
+one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Answer(NamedTuple):

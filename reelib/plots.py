@@ -18,7 +18,7 @@ COLORS = {
     **{"La": BLUE, "Ce": ORANGE, "Pr": GREEN, "Nd": PURPLE, "organic": RED, "aqueous": SKY},
     **{"truth": INK, "mean predictor": GREY, "stage alone": GREY, "ideal cascade": PINK},
     **{"HybridCascade": BLUE, "SAE-MBDFFN": RED, "MBDNN": ORANGE, "SAE-DNN": PURPLE, "DNN": SKY},
-    **{"BPNN": BROWN, "SVR": YELLOW, "tree ensemble": GREEN},
+    **{"BPNN": BROWN, "SVR": GREY, "tree ensemble": GREEN},
     **{"ColorSensor": BLUE, "MRAB-CNN": RED, "RAB-CNN": ORANGE, "GA-ELM": PURPLE, "ELM": PINK},
     **{"BP": BROWN, "SVM": YELLOW, "LSSVM": BROWN, "GBDT": GREEN, "XGBoost": GREEN},
 }

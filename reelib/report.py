@@ -102,7 +102,8 @@ class Report:
             nines = int(-math.log10(1 - value)) if 0.99 < value < 1 else 0
             return f"<td>{'–' if math.isnan(value) else f'{value:.{max(digits, nines + 2)}g}'}</td>"
 
-        head = "".join(f"<th>{escape(str(name))}</th>" for name in frame)
+        words, left = frame.select_dtypes(exclude=["number", "bool"]), ' style="text-align: left"'
+        head = "".join(f"<th{left * (name in words)}>{escape(str(name))}</th>" for name in frame)
         rows = frame.head(most).itertuples(index=False)
         body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
         if len(frame) > most:

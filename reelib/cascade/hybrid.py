@@ -16,7 +16,7 @@ from reelib.cascade.departures import Departures, conditions, priors
 from reelib.cascade.flows import Points, beta_columns, chain, raise_first, read_points
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import FAULTS, Profiles, Solution, settle
-from reelib.estimator import Answer, IntervalModel
+from reelib.estimator import Answer, IntervalModel, one_thread
 
 FLOWS = ("auto", "exact", "metered")
 _BATCH = 2048  # cases solved at a time, which bounds the memory
@@ -64,6 +64,7 @@ class HybridCascade(IntervalModel):
     ) -> None:
         self.n_stages, self.extracted, self.flows, self.refuse = n_stages, extracted, flows, refuse
 
+    @one_thread
     def fit(self, X: pd.DataFrame, y: Any) -> "HybridCascade":
         """Fit the plant's departures from the ideal to its assays."""
         assays = self._take_targets(X, y)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
-from threadpoolctl import ThreadpoolController
 
+from reelib.estimator import one_thread
 from reelib.photo import process
 
 Calibration = dict[str, Any]
@@ -21,8 +21,6 @@ RECODING = 0.0045  # rounding to whole levels, at mid-grey: 2.2 / 140 / √12
 _FORMS = [(False, 1, 0), (False, 3, 1), (True, 3, 3), (True, 5, 5)]
 # How far each term of a lamp's map may stray: an offset, the three channels, and a bend.
 _PRIOR = np.array([0.3, 1, 1, 1, 0.3])
-# On matrices this small, threads spend longer waiting for each other than working.
-_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Estimate(NamedTuple):
@@ -44,7 +42,7 @@ def student(probability: float, samples: int) -> float:
     return float(special.stdtrit(max(4, samples / 3), probability))
 
 
-@_one_thread
+@one_thread
 def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
     """Fit a straight line and a few curves, and keep the one with the most evidence."""
     spread = colours - colours.mean(axis=0)
@@ -55,11 +53,11 @@ def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
         for curved, used, handicap in _FORMS[: 4 if colours[:, 3].any() else 3]:
             reader = process.fit(spread @ axes[:, :used], y, curved)
             reader["cost"] += handicap
-            readers.append(reader | {"axes": axes[:, :used]})
+            readers.append(reader | {"axes": axes[:, :used].copy()})
     return min(readers, key=lambda reader: reader["cost"])
 
 
-@_one_thread
+@one_thread
 def wild_assay(colours: np.ndarray, y: np.ndarray) -> int | None:
     """The standard, if any, whose assay is absurd given all the others, as a mistyped one is.
 
@@ -76,12 +74,12 @@ def wild_assay(colours: np.ndarray, y: np.ndarray) -> int | None:
     return worst if len(y) >= 10 and misses[worst] > 7 + 100 / len(y) else None
 
 
-@_one_thread
+@one_thread
 def calibrate(colours: np.ndarray, y: np.ndarray) -> Calibration:
     """Fit a reader, and what is needed to tell whether a colour is like its standards'."""
     reader, centre = best_reader(colours, y), colours.mean(axis=0)
     spread = colours - centre
-    axes = _axes(spread[:, :3])[:, : max(3, reader["axes"].shape[1])]
+    axes = _axes(spread[:, :3])[:, : max(3, reader["axes"].shape[1])].copy()
     axes[:, :2] /= (spread @ axes[:, 0]).std() + ROUNDING
     along, margin = spread @ axes, np.ptp(y) * (0.1 + 2 / len(y))
     contents = (y[:, None] - reader["centre"]) / reader["scale"]
@@ -157,7 +155,7 @@ def remap(calibration: Calibration, colours: np.ndarray, y: np.ndarray) -> Calib
             misses, start, lambda at: optimize.approx_fprime(at, misses, 1e-4), ftol=1e-4
         )
         factor = np.linalg.cholesky(found.jac.T @ found.jac)
-        root = prior[..., None] * np.linalg.inv(factor).T.reshape(*prior.shape, -1)
+        root = prior[..., None] * np.linalg.inv(factor).T.copy().reshape(*prior.shape, -1)
         new = {"map": found.x.reshape(-1, 3) * prior, "map_root": root, "misfit": misfit}
         return found.cost + np.log(factor.diagonal()).sum() + np.log(sd).sum(), calibration | new
 

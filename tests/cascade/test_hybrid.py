@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import cross_val_score
 
+import reelib
 from reelib.cascade import HybridCascade, VirtualPlant
 from reelib.cascade.plant import ASSAYS, MOUNTAIN_PASS
 from reelib.metrics import rmse
@@ -37,6 +38,13 @@ def test_it_is_far_closer_than_one_assay_on_any_ore(model):
         assert 0.86 < coverage(model, cases, PLANT.assay(cases, seed=5)) < 0.96
     assert_allclose(model.noise_, 0.002, rtol=0.2)
     assert model.meter_noise_ == 0 and model.suspects_.empty
+
+
+def test_a_saved_model_predicts_the_same_to_the_last_digit(model, tmp_path):
+    reelib.save(model, tmp_path / "plant.reelib")
+    assert (
+        reelib.load(tmp_path / "plant.reelib").predict_table(NEW).equals(model.predict_table(NEW))
+    )
 
 
 def test_fifty_rows_are_enough():
