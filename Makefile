@@ -10,6 +10,9 @@ READY := .venv/ready
 endif
 export PATH := $(abspath $(BIN)):$(PATH)
 
+# make and pytest already run a process on each core.
+book test: export OPENBLAS_NUM_THREADS := 1
+
 NOTEBOOKS := $(wildcard book/*.py $(patsubst %,book/%/*.py,cascade photos control jobs reference))
 RUNS := $(NOTEBOOKS:book/%.py=_build/run/%.ipynb)
 

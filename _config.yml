@@ -39,7 +39,7 @@ sphinx:
     html_theme_options: {navbar_persistent: []}  # or there is a second search box
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
-    bibtex_reference_style: author_year
     nb_render_markdown_format: myst
     autodoc_member_order: bysource
     autodoc_typehints: none
+    napoleon_use_param: false  # or parameters that share a description each repeat it

@@ -10,7 +10,7 @@
 # # What makes the network work?
 #
 # SAE-MBDFFN adds pretraining, input fusion and short connections to MBDNN in one step, and
-# {cite:t}`xu2024` credit all three. Which of them earns its place? And has the network learnt how
+# {cite:t}`xu2024` credit all three. Which of them earns its place? And has the network learned how
 # a cascade responds? On the virtual plant each part is worth a little: without any one of them, the
 # error is {glue:text}`least:.0%` to {glue:text}`most:.0%` higher. The network follows the plant's
 # ordinary responses closely. But it misses the largest one, the move of the front when the export
@@ -174,8 +174,8 @@ trees.set_params(**search.fit(datasets[0].X_train, datasets[0].y_train).best_par
 baselines = {"mean predictor": DummyRegressor(), "tree ensemble": trees}
 
 # %% [markdown]
-# Both axes are logarithmic. The horizontal gap between two curves says how many assays the better
-# model saves. With few rows, the validation rows that choose the epoch are few too.
+# Both axes are logarithmic. The horizontal distance between two curves says how many assays the
+# better model saves. With few rows, the validation rows that choose the epoch are few too.
 
 # %% tags=["hide-input"]
 error[1000, True], error[1000, False] = error["SAE-MBDFFN"], error["without pretraining"]
@@ -247,7 +247,7 @@ kit.glue(
 #
 # The [inputs are tied together](plant-data.ipynb), so nudging one column alone would describe no
 # plant. Each change below moves the columns that must move with it. All but the last three hold the
-# margin between the export fraction and the cut.
+# gap between the export fraction and the cut.
 
 
 # %%
@@ -267,7 +267,7 @@ def trade(X: pd.DataFrame, more: str, less: str, step: float) -> pd.DataFrame:
 
 # %%
 X = datasets[0].X_test
-margin = X.organic_fraction - X.feed_Pr - X.feed_Nd
+gap = X.organic_fraction - X.feed_Pr - X.feed_Nd
 changes = {
     "La for Ce, 0.02": trade(X, "feed_La", "feed_Ce", 0.02),
     "Pr for Nd, 0.005": trade(X, "feed_Pr", "feed_Nd", 0.005),
@@ -277,14 +277,14 @@ changes = {
     "β Nd/Pr + 0.05": X.assign(beta_Nd_Pr=X.beta_Nd_Pr + 0.05),
     "both flows + 0.1": X.assign(extractant=X.extractant + 0.1, scrub=X.scrub + 0.1),
     "feed stage + 2": X.assign(feed_stage=X.feed_stage + 2),
-    "margin halved": export(X, -margin / 2),
-    "margin reversed": export(X, -2 * margin),
+    "gap halved": export(X, -gap / 2),
+    "gap reversed": export(X, -2 * gap),
     "product mode flipped": X.assign(product_mode=1 - X.product_mode),
 }
 
 # %% [markdown]
 # For each change we take the mean size of the response in the organic phase, over the 200 test
-# rows. If the network has learnt the plant, the two panels match.
+# rows. If the network has learned the plant, the two panels match.
 
 
 # %% tags=["hide-input"]
@@ -297,9 +297,9 @@ def responses(predict: Callable) -> pd.DataFrame:
 
 networks = [model for _, model in runs["SAE-MBDFFN"]]
 true = responses(lambda cases: plant.assay(cases, noise=0))
-learnt = sum(responses(model.predict) for model in networks) / seeds
+learned = sum(responses(model.predict) for model in networks) / seeds
 _, axes = plt.subplots(1, 2, figsize=(7.4, 4.6), sharey=True)
-for ax, table, title in zip(axes, (true, learnt), ("Virtual plant", "SAE-MBDFFN"), strict=True):
+for ax, table, title in zip(axes, (true, learned), ("Virtual plant", "SAE-MBDFFN"), strict=True):
     look = {"fmt": ".1f", "cmap": "Blues", "cbar": False, "annot_kws": {"size": 9.5}, "vmin": 0}
     stages = table.columns.str.removeprefix("organic_")
     sns.heatmap(np.sqrt(table), annot=100 * table, xticklabels=stages, vmax=0.7, ax=ax, **look)
@@ -308,41 +308,41 @@ kit.figure(
     "Mean size of the change in the organic PrNd fraction, in hundredths. The network's panel is "
     "the mean over seeds. Simulated.",
     "Two heat maps of response by change and stage. They agree except in the last two rows: the "
-    "plant responds to the margin's reversal, and the network to the product mode.",
+    "plant responds to the gap's reversal, and the network to the product mode.",
 )
 
 # %% tags=["remove-cell"]
 ordinary = list(changes)[:8]
-crossed = changes["margin reversed"]
+crossed = changes["gap reversed"]
 crossed_error = np.mean([rmse(plant.assay(crossed, noise=0), m.predict(crossed)) for m in networks])
 wary = networks[0].set_params(refuse=True)
 assert true.loc["product mode flipped"].max() == 0
-assert quick or learnt.loc["product mode flipped"].mean() > learnt.loc["margin reversed"].mean()
-agreement = true.loc[ordinary].stack().corr(learnt.loc[ordinary].stack())
+assert quick or learned.loc["product mode flipped"].mean() > learned.loc["gap reversed"].mean()
+agreement = true.loc[ordinary].stack().corr(learned.loc[ordinary].stack())
 assert quick or agreement > 0.9
 kit.glue(
     agreement=agreement,
-    true_crossing=true.loc["margin reversed"].mean(),
-    learnt_crossing=learnt.loc["margin reversed"].mean(),
-    learnt_label=learnt.loc["product mode flipped"].mean(),
+    true_crossing=true.loc["gap reversed"].mean(),
+    learned_crossing=learned.loc["gap reversed"].mean(),
+    learned_label=learned.loc["product mode flipped"].mean(),
     crossed_error=crossed_error,
     times=crossed_error / error["SAE-MBDFFN"].mean(),
     crossed_refused=np.mean(wary.check(crossed) != ""),
-    step=2 * margin.abs().median(),
+    step=2 * gap.abs().median(),
 )
 
 # %% [markdown]
 # Over the first eight changes the two panels agree well, with a correlation of
-# {glue:text}`agreement:.3f`. The network has learnt that the Pr/Ce separation factor, which spans
+# {glue:text}`agreement:.3f`. The network has learned that the Pr/Ce separation factor, which spans
 # the cut, matters far more than the other two, and that the feed stage moves the stages near the
 # feed.
 #
-# The last two rows are nearly exchanged. Reversing the margin takes a change in the extractant of
+# The last two rows are nearly exchanged. Reversing the gap takes a change in the extractant of
 # typically {glue:text}`step:.4f`, and moves the plant's assays by {glue:text}`true_crossing:.2f` on
-# average. The network predicts {glue:text}`learnt_crossing:.2f`. Flipping `product_mode` changes an
-# entry in the log and nothing in the plant, yet the network's answer moves by
-# {glue:text}`learnt_label:.2f`. It has learnt what the operators intend, since in its training rows
-# they always achieve it.
+# average. The network predicts {glue:text}`learned_crossing:.2f`. Flipping `product_mode` changes
+# an entry in the log and nothing in the plant, yet the network's answer moves by
+# {glue:text}`learned_label:.2f`. It has learned what the operators intend, since in its training
+# rows they always achieve it.
 #
 # So if a pump drifts and the plant crosses the cut, the network reports that all is well. Its RMSE
 # on those rows is {glue:text}`crossed_error:.2f`. They look ordinary, too: with `refuse=True` it
@@ -357,19 +357,19 @@ kit.glue(
 # - With 1,000 rows the network is well ahead of a tuned tree ensemble, and its responses to
 #   ordinary changes are true.
 # - It takes the side of the cut from `product_mode`, and not from the flows. A low test error shows
-#   that a model has learnt the records, which is less than having learnt the plant.
+#   that a model has learned the records, which is less than having learned the plant.
 #
 # ## Exercises
 #
-# **1.** Give the network one piece of process knowledge: replace `product_mode` by the margin, on
+# **1.** Give the network one piece of process knowledge: replace `product_mode` by the gap, on
 # a scale that stretches small values, such as $\operatorname{arsinh}(\delta / 0.0003)$. What
-# happens to the test error, and to the error when the margin is reversed?
+# happens to the test error, and to the error when the gap is reversed?
 
 
 # %% tags=["hide-cell"]
 def informed(X: pd.DataFrame) -> pd.DataFrame:
-    margin = X.organic_fraction - X.feed_Pr - X.feed_Nd
-    return X.drop(columns="product_mode").assign(margin=np.arcsinh(margin / 0.0003))
+    gap = X.organic_fraction - X.feed_Pr - X.feed_Nd
+    return X.drop(columns="product_mode").assign(gap=np.arcsinh(gap / 0.0003))
 
 
 X_train, y_train, _, y_test, unlabelled = datasets[0]
@@ -377,6 +377,6 @@ model = SAEMBDFFN(epochs=epochs, refuse=False).fit(informed(X_train), y_train, i
 reversed_error = rmse(plant.assay(crossed, noise=0), model.predict(informed(crossed)))
 kit.say(
     f"For the first seed, the test RMSE goes from {error['SAE-MBDFFN'][0]:.4f} to "
-    f"{rmse(y_test, model.predict(informed(X))):.4f}, and with the margin reversed it is "
-    f"{reversed_error:.4f}. This relies on exact flows: a real meter's error can exceed the margin."
+    f"{rmse(y_test, model.predict(informed(X))):.4f}, and with the gap reversed it is "
+    f"{reversed_error:.4f}. This relies on exact flows: a real meter's error can exceed the gap."
 )

@@ -14,7 +14,7 @@
 # the fitted hybrid model for the flows that keep both products pure with the least extractant.
 #
 # We apply its advice to the true virtual plant, which the model knows only through 1,000 rows of
-# assays. Of the advised cases, {glue:text}`met:.0%` reach a purity of 99.5 % at both ends, and the
+# assays. Of the advised cases, {glue:text}`met:.0%` reach a purity of 99.5% at both ends, and the
 # extractant is at most {glue:text}`excess:.1%` above the true least. Every number here is
 # **simulated**, and supposes pumps that deliver exactly what they are set to.
 
@@ -42,7 +42,7 @@ rows, n_cases = (100, 4) if quick else (1000, n_cases)
 # ## One change of feed
 #
 # We fit the model to the virtual plant's records, with assays of five stages and of both products.
-# The plant has been running well on a feed with 22 % PrNd. Then a richer batch arrives, with 25 %.
+# The plant has been running well on a feed with 22% PrNd. Then a richer batch arrives, with 25%.
 
 # %%
 plant = VirtualPlant()
@@ -92,7 +92,7 @@ kit.table(
 # $$ M = \ln \frac{\text{allowed impurity}}{\text{predicted impurity}} - 2.5\,\sigma $$
 #
 # where $\sigma$ is the model's uncertainty in that logarithm. It comes from the fit, with a floor
-# of 1.2 % of the logarithm itself, for effects that the fit has no term for. Widening the gap helps
+# of 1.2% of the logarithm itself, for effects that the fit has no term for. Widening the gap helps
 # the aqueous product and harms the organic one, so for each $S$ the best gap makes the two margins
 # equal. The advice is the least $S$ at which they reach zero.
 #
@@ -192,7 +192,7 @@ assert quick or (met >= 0.95 and excess <= 0.1)
 kit.glue(met=met, excess=excess)
 
 # %% [markdown]
-# The aim was 95 % on specification, within 10 % of the least extractant. The figure shows how the
+# The aim was 95% on specification, within 10% of the least extractant. The figure shows how the
 # margin is spent: a little more extractant buys an impurity safely below the limit.
 
 # %% tags=["hide-input"]
@@ -222,7 +222,7 @@ kit.figure(
 # %%
 tolerances = [0, 0.0005, 0.001, 0.005]
 loose = pd.concat([advise(hybrid, richer, purity, flow_tolerance=t, **wide) for t in tolerances])
-loose = loose.set_axis([f"{100 * t:g} %" for t in tolerances])
+loose = loose.set_axis([f"{100 * t:g}%" for t in tolerances])
 kit.table(
     loose[["feasible", "extractant", "scrub", "scrub_low", "scrub_high"]],
     "The advice for the richer feed, by the tolerance of the flows. Simulated.",
@@ -240,7 +240,7 @@ assert quick or (loose.feasible.iloc[1] and not loose.feasible.iloc[-1])
 #
 # If the purity is out of reach, `feasible` is false again, and the row holds the flows that come
 # closest, with the purities to expect from them. Here the extractant has aged, so that the Pr/Ce
-# separation factor is 1.3, and the customer wants 99.99 %.
+# separation factor is 1.3, and the customer wants 99.99%.
 
 # %%
 best = advise(hybrid, richer.assign(beta_Pr_Ce=1.3), purity=0.9999).iloc[0]
@@ -261,7 +261,7 @@ kit.say(
 #
 # ## Exercises
 #
-# **1.** PrNd is the product that sells, and needs 99.9 %. LaCe may leave at 98 %. How wide is the
+# **1.** PrNd is the product that sells, and needs 99.9%. LaCe may leave at 98%. How wide is the
 # window for the scrub now, and on which side of the cut does it lie?
 
 # %% tags=["hide-cell"]

@@ -233,10 +233,10 @@ for _ in range(5):
 # %% [markdown]
 # ## What the stack knows
 #
-# Has the stack learnt anything about the cascade? A simple probe is to predict the ten assays from
+# Has the stack learned anything about the cascade? A simple probe is to predict the ten assays from
 # one layer's units by ridge regression, which can only draw straight lines. If the layer has
 # untangled the problem, the probe's error falls. The control is a stack of the same shape with
-# random weights, which has learnt nothing.
+# random weights, which has learned nothing.
 
 
 # %%
@@ -296,16 +296,16 @@ kit.glue(raw=probe(X), top=top["pretrained"], random=top["random weights"])
 #
 # ## Exercises
 #
-# **1.** The [margin](plant-data.ipynb) between the export fraction and the cut decides the profile.
+# **1.** The [gap](plant-data.ipynb) between the export fraction and the cut decides the profile.
 # Work it out from the first auto-encoder's reconstruction. How does its error compare with the
-# margin's own size?
+# gap's own size?
 
 # %% tags=["hide-cell"]
 rebuilt = pd.DataFrame(coded[beta][1], rows.index, rows.columns)
 rebuilt = rebuilt * data.X_train.std() + data.X_train.mean()
 true, copied = (table.eval("organic_fraction - feed_Pr - feed_Nd") for table in (rows, rebuilt))
 kit.say(
-    f"The reconstructed margin has an RMSE of {rmse(true, copied):.4f}, and the margin's median "
+    f"The reconstructed gap has an RMSE of {rmse(true, copied):.4f}, and the gap's median "
     f"size is {true.abs().median():.4f}. The loss weighs a direction by its variance, so it "
     "hardly notices this one."
 )
@@ -319,6 +319,6 @@ kit.say(
 variance = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
 kept = variance.cumsum() / variance.sum()
 kit.say(
-    f"{np.searchsorted(kept, 0.99) + 1} units keep 99 % of the variance, and "
+    f"{np.searchsorted(kept, 0.99) + 1} units keep 99% of the variance, and "
     f"{np.searchsorted(kept, 1 - 1e-9) + 1}, the rank of the table, keep all of it."
 )

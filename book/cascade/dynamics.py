@@ -114,7 +114,7 @@ axes[0].set(ylabel="PrNd inventory,\nhours of feed")
 axes[1].plot(hours, prnd[:, 31], color=COLORS["organic"])
 axes[1].set(ylabel="PrNd in organic,\nstage 32")
 axes[2].plot(hours, impurity, color=COLORS["aqueous"])
-axes[2].axhline(0.001, color=INK, linestyle=":", label="limit for 99.9 %")
+axes[2].axhline(0.001, color=INK, linestyle=":", label="limit for 99.9%")
 axes[2].set(ylabel="Impurity of the\naqueous product", yscale="log", xlabel="Time, hours")
 axes[2].set(xlim=(0, 3000 * holdup))
 axes[0].legend()
@@ -142,7 +142,7 @@ assert quick or grace > 10 * warning
 # ## Small errors take longer
 #
 # If the cascade fills at the rate of the gap, a gap ten times smaller should take about ten times
-# as long. We try gaps of both signs, all in one call, and note when either product passes 0.1 % of
+# as long. We try gaps of both signs, all in one call, and note when either product passes 0.1% of
 # impurity.
 
 # %%
@@ -151,13 +151,13 @@ errors = pd.DataFrame([point | {"scrub": 1.75 - gap} for gap in gaps])
 times = np.geomspace(1, 20_000, 100) * holdup
 runs = simulate_dynamics(errors, times, holdup=holdup, start=before, tolerance=1e-4)
 worst = np.maximum(runs.aqueous[:, :, 0, 2:].sum(axis=2), runs.organic[:, :, -1, :2].sum(axis=2))
-spoilt = np.array([np.interp(0.001, np.maximum.accumulate(row), times) for row in worst])
+spoiled = np.array([np.interp(0.001, np.maximum.accumulate(row), times) for row in worst])
 
 # %% tags=["hide-input"]
 ax = plt.subplots()[1]
 for side, phase, cause in [(gaps < 0, "aqueous", "too much"), (gaps > 0, "organic", "too little")]:
     label = f"{cause} scrub: {phase} product"
-    ax.loglog(100 * abs(gaps[side]) / 1.75, spoilt[side], "o-", color=COLORS[phase], label=label)
+    ax.loglog(100 * abs(gaps[side]) / 1.75, spoiled[side], "o-", color=COLORS[phase], label=label)
 ax.set(xlabel="Error in the scrub flow, %", ylabel="Hours until off specification")
 ax.set_xticks([0.1, 0.3, 1, 3], ["0.1", "0.3", "1", "3"])
 ax.yaxis.set_major_formatter("{x:,.0f}")
@@ -165,7 +165,7 @@ ax.set_yticks(holdup * np.array([200, 600, 2000, 6000]))
 ax.minorticks_off()
 ax.legend()
 kit.figure(
-    "How long a product stays 99.9 % pure after an error in the scrub flow. Simulated.",
+    "How long a product stays 99.9% pure after an error in the scrub flow. Simulated.",
     "Two falling straight lines on logarithmic axes: the time is inversely proportional to the "
     "error.",
 )
@@ -189,7 +189,7 @@ strays = started.organic[0, :, -1, :2].sum(axis=1), started.aqueous[0, :, 0, 2:]
 pure = times[np.maximum(*strays) > 0.001].max()
 settled = times[abs(inventory(started)[0] / held[0] - 1) > 0.05].max()
 kit.say(
-    f"Both products are 99.9 % pure after {pure:,.0f} hours. The inventory comes within 5 % of "
+    f"Both products are 99.9% pure after {pure:,.0f} hours. The inventory comes within 5% of "
     f"its steady value after {settled / 8766:,.0f} years."
 )
 
@@ -202,7 +202,7 @@ kit.say(
 # ## Can the numbers be trusted?
 #
 # The balances are *stiff*: a stage settles in minutes and the cascade in weeks. `simulate_dynamics`
-# takes implicit steps of adaptive length {cite:p}`rang2005`, so a quiet month costs few of them. We
+# takes implicit steps of adaptive length {cite:p}`petsc`, so a quiet month costs few of them. We
 # check three things: that the run ends at `simulate`'s answer, that every mole fed is in a product
 # or in the cascade, and that SciPy's Radau method agrees. For the last, we write the balances
 # afresh, with all the holdup in the aqueous phase.
@@ -253,7 +253,7 @@ kit.table(pd.Series(checks).to_frame("largest difference"), "Three checks. Simul
 # ## Exercises
 #
 # **1.** The flows stay as they are, and the feed's Nd rises from 0.19 to 0.20 at the expense of La.
-# Predict from the gap when the aqueous product passes 0.1 % of impurity, and check.
+# Predict from the gap when the aqueous product passes 0.1% of impurity, and check.
 
 # %% tags=["hide-cell"]
 richer = before.assign(feed_La=0.29, feed_Nd=0.20)

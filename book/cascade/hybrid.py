@@ -193,14 +193,14 @@ kit.table(impurity.sort_index(axis=1), "Impurity of each product (simulated).", 
 #
 # `predict_interval` gives the range that should hold a *new assay*, so it adds the assays' noise to
 # the doubt about the weights. Its shape comes from the training residuals, not from a normal curve.
-# A 90 % interval should hold about 90 % of fresh assays, and a little more where they are clipped
+# A 90% interval should hold about 90% of fresh assays, and a little more where they are clipped
 # at 0 or 1.
 
 # %% tags=["hide-input"]
 coverage = pd.DataFrame(covered, columns=["Training rows", "Ore", "share"])
 coverage = coverage.pivot_table("share", "Training rows", "Ore", sort=False)
 assert quick or coverage.stack().between(86, 96).all()
-caption = "Per cent of held-out assays inside their 90 % interval (simulated)."
+caption = "Per cent of held-out assays inside their 90% interval (simulated)."
 kit.table(coverage.rename_axis(columns=None).reset_index(), caption, "{:.1f}", index=False)
 
 # %% [markdown]
@@ -223,7 +223,7 @@ ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
 verdicts = stages.set_index("first").verdict
 assert verdicts[33] == "weak" and set(verdicts[[19, 20]]) == {"cannot tell"}
 kit.figure(
-    "Each stage's fitted efficiency with its 90 % range. Crosses give the worn mixers' true "
+    "Each stage's fitted efficiency with its 90% range. Crosses give the worn mixers' true "
     "efficiency (simulated).",
     "Ranges are narrow near the feed, where stage 33 stands out as weak, and wide elsewhere.",
 )
@@ -242,7 +242,7 @@ kit.figure(
 #
 # ## Exercises
 #
-# 1. Add assays at stages 18 and 20, and refit. Does the model now find the worn mixers?
+# **1.** Add assays at stages 18 and 20, and refit. Does the model now find the worn mixers?
 
 # %% tags=["hide-cell"]
 more = plant.assay(data.X_train, [*ASSAYS, "aqueous_18", "organic_18", "aqueous_20", "organic_20"])
@@ -250,8 +250,8 @@ closer = HybridCascade().fit(data.X_train, more).efficiencies(width=2)
 kit.table(closer[7:12], "Pairs of stages from 15 to 24 (simulated).", "{:.2f}", index=False)
 
 # %% [markdown]
-# 2. Sampling is costly. Train on `aqueous_25` and `aqueous_35` alone. How well are the other eight
-#    outputs predicted?
+# **2.** Sampling is costly. Train on `aqueous_25` and `aqueous_35` alone. How well are the other
+# eight outputs predicted?
 
 # %% tags=["hide-cell"]
 two = HybridCascade().fit(data.X_train, data.y_train[["aqueous_25", "aqueous_35"]])

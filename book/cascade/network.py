@@ -237,7 +237,7 @@ claims.record(
 )
 
 # %% [markdown]
-# A verdict compares runs in pairs, fold by fold, by a t-test at the 5 % level. *Within noise* means
+# A verdict compares runs in pairs, fold by fold, by a t-test at the 5% level. *Within noise* means
 # that the runs cannot tell the claim from its opposite. The curve is nearly flat, so a single run
 # could have put its minimum at almost any width. We keep the paper's 64.
 #

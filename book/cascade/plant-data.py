@@ -73,7 +73,7 @@ kit.table(
 # export fraction is close to the feed's PrNd fraction.
 #
 # In the histograms, the scrub has two humps, because an organic feed needs more of it. Look at the
-# last panel, the output that the paper studies most closely: smooth inputs give assays with a gap
+# last panel, the output that the paper studies most closely: smooth inputs give assays with a hole
 # in the middle.
 
 # %% tags=["hide-input"]
@@ -94,10 +94,10 @@ kit.figure(
 # ## Three inputs say nothing new
 #
 # The feed's fractions add up to one, and so do the two export fractions. The cascade's overall
-# balance then ties the organic export fraction $f_\text{org}$ to the flows:
+# balance then ties the organic export fraction $f$ to the flows:
 #
 # $$
-# \sum_i z_i = 1, \qquad f_\text{org} + f_\text{aq} = 1, \qquad f_\text{org} = S - W + m.
+# \sum_i z_i = 1, \qquad f + f_\text{aq} = 1, \qquad f = S - W + m.
 # $$
 #
 # Here $z_i$ is element $i$'s fraction of the feed, $S$ the extractant, $W$ the scrub, and $m$ is 1
@@ -121,10 +121,10 @@ kit.say(f"The {X.shape[1]} columns have rank **{rank}**.")
 # ## The input that is missing
 #
 # The front between LaCe and PrNd moves a long way when the export fraction crosses the *cut*, the
-# feed's PrNd fraction. Call their difference the *margin*:
+# feed's PrNd fraction. Call their difference the *gap*:
 #
 # $$
-# \delta = f_\text{org} - (z_\text{Pr} + z_\text{Nd}).
+# \delta = f - (z_\text{Pr} + z_\text{Nd}).
 # $$
 #
 # With $\delta < 0$ the organic outlet has no room for all the PrNd. The surplus backs up through
@@ -132,10 +132,10 @@ kit.say(f"The {X.shape[1]} columns have rank **{rank}**.")
 # $\delta > 0$ the organic outlet must take some Ce, and the aqueous product is the pure one.
 
 # %%
-margin = X.organic_fraction - X.feed_Pr - X.feed_Nd
+gap = X.organic_fraction - X.feed_Pr - X.feed_Nd
 
 # %% [markdown]
-# Plot one assay against the export fraction, which the network is given, and against the margin,
+# Plot one assay against the export fraction, which the network is given, and against the gap,
 # which it is not.
 
 # %% tags=["hide-input"]
@@ -144,37 +144,37 @@ for mode, label, color in ((0, "organic", COLORS["organic"]), (1, "aqueous", COL
     rows = X.product_mode == mode
     look = {"s": 7, "alpha": 0.6, "linewidths": 0, "color": color}
     left.scatter(X.organic_fraction[rows], y.organic_25[rows], **look)
-    right.scatter(margin[rows], y.organic_25[rows], label=label, **look)
+    right.scatter(gap[rows], y.organic_25[rows], label=label, **look)
 left.set(xlabel="Export fraction", xticks=[0.15, 0.2, 0.25, 0.3])
 left.set(ylabel="Organic PrNd fraction, stage 25")
-right.set(xlabel="Margin", xticks=[-0.01, 0, 0.01])
+right.set(xlabel="Gap, mol per mol of feed", xticks=[-0.01, 0, 0.01])
 right.legend(title="Main product", markerscale=2.5)
 kit.figure(
-    "One assay in the 1,000 training rows. The export fraction says little about it; the margin "
+    "One assay in the 1,000 training rows. The export fraction says little about it; the gap "
     "splits the rows in two. Simulated.",
     "Two scatter plots. Against the export fraction the assays form two bands. Against the "
-    "margin they drop sharply where it crosses zero.",
+    "gap they drop sharply where it crosses zero.",
 )
 
 # %% tags=["remove-cell"]
-assert ((margin > 0) == X.product_mode).all()
-assert abs(y.organic_25.corr(margin)) > 2 * abs(y.organic_25.corr(X.organic_fraction))
+assert ((gap > 0) == X.product_mode).all()
+assert abs(y.organic_25.corr(gap)) > 2 * abs(y.organic_25.corr(X.organic_fraction))
 kit.glue(
     rank=rank,
-    ratio=X.organic_fraction.std() / margin.abs().median(),
-    margin=margin.abs().median(),
+    ratio=X.organic_fraction.std() / gap.abs().median(),
+    gap=gap.abs().median(),
     scatter=X.organic_fraction.std(),
 )
 
 # %% [markdown]
-# The median size of the margin is {glue:text}`margin:.4f`, while the export fraction has a standard
+# The median size of the gap is {glue:text}`gap:.4f`, while the export fraction has a standard
 # deviation of {glue:text}`scatter:.3f`. To a model that standardises its inputs, the signal is a
 # small residue of three large numbers.
 #
 # The colours show a short cut. `product_mode` enters no equation of the cascade, and changing it
 # alone changes nothing in the plant. But it records which product the operators are protecting,
 # and so on which side of the cut they hold the export fraction. In these records it gives the
-# margin's sign exactly. [A later chapter](ablations.ipynb) shows that the network takes this short
+# gap's sign exactly. [A later chapter](ablations.ipynb) shows that the network takes this short
 # cut, and what that costs.
 #
 # ## What the virtual plant captures
@@ -231,7 +231,7 @@ kit.glue(
 #
 # - **Every row is a steady state.** A real cascade responds slowly, and many of its records are
 #   taken on the way from one state to another.
-# - **Every input is exact.** A real flow meter's error can exceed the margin itself, and real
+# - **Every input is exact.** A real flow meter's error can exceed the gap itself, and real
 #   separation factors are estimates.
 # - **Rows are independent.** Real rows come in time order and resemble their neighbours, so a
 #   random split into training and test rows flatters a model. The paper does not say how it split.
@@ -264,21 +264,21 @@ kit.glue(wider=(ours / implied).mean())
 # ## Takeaway
 #
 # - The 14 inputs hold {glue:text}`rank` independent numbers.
-# - The margin between the export fraction and the cut decides the profile, and is not an input.
+# - The gap between the export fraction and the cut decides the profile, and is not an input.
 #   `product_mode` stands in for its sign, but only while operators hit the side that they aim for.
 # - The virtual plant has inefficient stages, uneven chemistry and assay noise. It has no dynamics
 #   and no errors in its inputs, so it is kinder than a real plant.
 #
 # ## Exercises
 #
-# **1.** Suppose that each flow meter has a random error of 0.5 %. In what share of the rows does
-# the recorded margin have the wrong sign? `plant.meter` records the cases through such meters.
+# **1.** Suppose that each flow meter has a random error of 0.5%. In what share of the rows does
+# the recorded gap have the wrong sign? `plant.meter` records the cases through such meters.
 
 # %% tags=["hide-cell"]
 recorded = plant.meter(X, noise=0.005)
-recorded_margin = recorded.organic_fraction - X.feed_Pr - X.feed_Nd
-wrong = (np.sign(recorded_margin) != np.sign(margin)).mean()
-kit.say(f"In {wrong:.0%} of the rows. A coin would be wrong in 50 %.")
+recorded_gap = recorded.organic_fraction - X.feed_Pr - X.feed_Nd
+wrong = (np.sign(recorded_gap) != np.sign(gap)).mean()
+kit.say(f"In {wrong:.0%} of the rows. A coin would be wrong in 50%.")
 
 # %% [markdown]
 # **2.** Which departure matters most? Make the plant ideal, put each departure back alone, and

@@ -11,7 +11,7 @@
 #
 # How do you separate elements whose chemistry is nearly the same? You take a step that separates
 # them a little, and repeat it many times, with two liquids flowing against each other. In this
-# chapter one step turns a feed with 25 % of the wanted elements into a liquid with
+# chapter one step turns a feed with 25% of the wanted elements into a liquid with
 # {glue:text}`one_step:.0%`, and sixty steps give {glue:text}`sixty_steps:.5%`.
 #
 # The price is a plant that balances on a knife's edge. A change of about half a per cent in one
@@ -177,7 +177,7 @@ kit.figure(
 )
 
 # %% [markdown]
-# The cause is plain bookkeeping. The feed is 25 % PrNd: call that share the **cut**. With
+# The cause is plain bookkeeping. The feed is 25% PrNd: call that share the **cut**. With
 # $W = 1.75$ the export fraction is 0.25, just enough room for it. With $W = 1.76$ it is 0.24, so
 # 0.01 moles of PrNd cannot leave on the right. They pile up, stage after stage, until they reach
 # the other end and spoil the aqueous product. No number of stages can prevent that.
@@ -218,7 +218,7 @@ kit.glue(before=middle[0], after=middle[1], window=window, window_share=window /
 assert window / 1.75 < 0.001
 
 # %% [markdown]
-# Both products are 99.9 % pure only in a window {glue:text}`window:.4f` wide, which is
+# Both products are 99.9% pure only in a window {glue:text}`window:.4f` wide, which is
 # {glue:text}`window_share:.2%` of the scrub flow. A flow meter that is good to half a per cent
 # cannot find it. Operators therefore lean to one side, to keep the *main* product pure, and they
 # watch the front: stages in the middle change long before the products do, and by far more.

@@ -77,8 +77,8 @@ def scores() -> pd.DataFrame:
 
 def report(*names: str) -> None:
     table = scores().loc[list(names)].dropna(axis=1, how="all")
-    formats = {name: "{:.0f} %" if name == "covered" else "{:.5f}" for name in table}
-    caption = "RMSE in mole fraction, and the share of new assays in the 90 % interval (simulated)."
+    formats = {name: "{:.0f}%" if name == "covered" else "{:.5f}" for name in table}
+    caption = "RMSE in mole fraction, and the share of new assays in the 90% interval (simulated)."
     kit.table(table.reset_index(), caption, formats, index=False)
 
 
@@ -109,7 +109,7 @@ report("Clean", "Local chemistry")
 
 # %%
 rng = np.random.default_rng(1)
-trial("30 % missing", (X, y.mask(rng.random(y.shape) < 0.3)), (X_test, truth))
+trial("30% missing", (X, y.mask(rng.random(y.shape) < 0.3)), (X_test, truth))
 trial("Bounds below 0.01", (X, y.astype(object).mask(y < 0.01, "<0.01")), (X_test, truth))
 singles = ["aqueous_15_Ce", "aqueous_25_Pr", "organic_35_Nd", "organic_45_Pr"]
 y_singles = plant.assay(X, [*singles, "aqueous_1", "organic_60"])
@@ -130,16 +130,16 @@ betas = pd.DataFrame({"Nominal": nominal, "Fitted": model.betas_})
 kit.table(betas, "Separation factors recovered from assays of PrNd alone (simulated).", "{:.2f}")
 
 # %% tags=["hide-input"]
-report("30 % missing", "Bounds below 0.01", "Single elements, products", "No separation factors")
+report("30% missing", "Bounds below 0.01", "Single elements, products", "No separation factors")
 
 # %% [markdown]
 # ## Mistyped assays and unsteady rows
 #
 # One slipped decimal point misses by a hundred standard deviations, and least squares would give it
 # the weight of ten thousand good assays. The model takes the noise to follow Student's $t$, so a
-# wild assay's pull *falls* as its miss grows. To test that, we slip the decimal point in 1 % of the
-# assays, replace 1 % of the rows by a profile halfway to another operating point's, and then blank
-# 30 % of everything.
+# wild assay's pull *falls* as its miss grows. To test that, we slip the decimal point in 1% of the
+# assays, replace 1% of the rows by a profile halfway to another operating point's, and then blank
+# 30% of everything.
 
 # %% tags=["hide-input"]
 for seed in range(seeds):
@@ -156,7 +156,8 @@ report("Clean", "Mistyped, unsteady, missing")
 # A row with several suspects is more likely to have been sampled while the plant was moving.
 
 # %%
-kit.table(model.suspects_.head(6), "The first suspects (simulated).", "{:.3f}", index=False)
+formats = {"assay": "{:.3f}", "expected": "{:.3f}", "deviations": "{:.0f}"}
+kit.table(model.suspects_.head(6), "The first suspects (simulated).", formats, index=False)
 
 # %% tags=["hide-input"]
 harm = (spoiled - y).abs().stack().dropna()
@@ -171,7 +172,7 @@ kit.say(
 # ## Flow meters
 #
 # The profile is set by the gap between the export fraction $f = S - W$ and the feed's PrNd, which
-# operators hold within 0.01 of zero. With $S$ and $W$ near 2, meter noise of 0.5 % puts an error of
+# operators hold within 0.01 of zero. With $S$ and $W$ near 2, meter noise of 0.5% puts an error of
 # about 0.014 on $f$. The noise is larger than the signal, and often has the wrong sign.
 #
 # So the model treats each row's true $f$ as unknown. The meters are one measurement of it, with a
@@ -183,7 +184,7 @@ X_metered = plant.meter(X, noise=0.005, bias=0.005)
 test = plant.meter(X_test, noise=0.005, bias=0.005, seed=1), truth
 model = trial("Noisy meters throughout", (X_metered, y), test, rival=True)
 trial("Noisy meters, exact test flows", (model,), (X_test, truth))
-kit.say(f"It puts the meters' noise at {100 * model.meter_noise_:.2f} %; the truth is 0.5 %.")
+kit.say(f"It puts the meters' noise at {100 * model.meter_noise_:.2f}%; the truth is 0.5%.")
 
 # %% tags=["hide-input"]
 cut = X.feed_Pr + X.feed_Nd
@@ -218,7 +219,7 @@ report("Clean", "Noisy meters, exact test flows", "Noisy meters throughout")
 # `flows="metered"` to rule the switch out.
 # ```
 #
-# This is the honest figure for a plant that is run from flow meters, and it is why a model of the
+# The table's last row is the figure for a plant run from flow meters, and it is why a model of the
 # cascade is not enough. [A few readings](../control/readings.ipynb) from the present profile fix
 # the export as the assays did in training, and win the accuracy back.
 #
@@ -270,7 +271,7 @@ assert quick or table.covered.between(85, 97).all()
 #
 # ## Exercises
 #
-# 1. How good would the meters have to be? Repeat the trial with noise of 0.02 %, on 200 rows.
+# **1.** How good would the meters have to be? Repeat the trial with noise of 0.02%, on 200 rows.
 
 # %% tags=["hide-cell"]
 fine = HybridCascade().fit(plant.meter(X[:200], noise=0.0002), y[:200])

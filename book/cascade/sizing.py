@@ -10,7 +10,7 @@
 # # Sizing a cascade
 #
 # How many stages does a separation need, and how much reagent? The two trade against each other. To
-# split our light rare earths into LaCe and PrNd, both 99.9 % pure, takes {glue:text}`stages` ideal
+# split our light rare earths into LaCe and PrNd, both 99.9% pure, takes {glue:text}`stages` ideal
 # stages at the customary scrub flow. Cutting the scrub by {glue:text}`saved:.0%` from there takes
 # {glue:text}`lean_stages`. The classical hand formulas ask for {glue:text}`xu_miss` stages more
 # than the first answer, which is why `design` confirms every count with the solver.
@@ -200,7 +200,7 @@ kit.glue(harder=usual[1].n_stages / n_stages, thirstier=usual[1].scrub / best.sc
 #
 # `design` counts ideal stages. A real mixer goes only part of the way to equilibrium, and that part
 # is its **efficiency**. The book's virtual plant can show what this costs. We build the design with
-# stages that are 85 % efficient at these flows, and add stages until it meets the specification.
+# stages that are 85% efficient at these flows, and add stages until it meets the specification.
 
 # %%
 exponent = ((extractant + scrub) / 4) ** -0.4  # the plant states its efficiency at S + W = 4
@@ -233,7 +233,7 @@ both = design(modes, purity, ["Pr", "Nd"])[["extractant", "scrub", "n_stages", "
 kit.table(both, "The design for each phase of the feed. Simulated.", "{:.3f}")
 
 # %% [markdown]
-# **2.** A customer wants PrNd at 99.99 %, and LaCe may go at 99 %. Which section grows?
+# **2.** A customer wants PrNd at 99.99%, and LaCe may go at 99%. Which section grows?
 
 # %% tags=["hide-cell"]
 uneven = design(feed, {"organic": 0.9999, "aqueous": 0.99}, ["Pr", "Nd"]).iloc[0]

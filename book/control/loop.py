@@ -53,8 +53,8 @@ if quick:
 # %% [markdown]
 # ## The plant and its set points
 #
-# The plant is that of [readings](readings.ipynb): 60 stages, a feed of 75 % Nd, worn mixers, and
-# chemistry that the model has not been told about. Both products must be 99.5 % pure. We fit the
+# The plant is that of [readings](readings.ipynb): 60 stages, a feed of 75% Nd, worn mixers, and
+# chemistry that the model has not been told about. Both products must be 99.5% pure. We fit the
 # hybrid model, and ask it for the least extractant that gives 0.4 times the allowed impurity, so
 # that the front has some room. It also chooses three stages to sample.
 
@@ -70,7 +70,7 @@ kit.say(
 
 # %% [markdown]
 # Each run starts at steady state, and then two things go wrong. From the first hour, the scrub's
-# meter reads 0.5 % high or low. At some time from the second day to the fourth, the feed's Nd rises
+# meter reads 0.5% high or low. At some time from the second day to the fourth, the feed's Nd rises
 # or falls by 2 to 6 points. Each seed draws its own pair of upsets, which every strategy then
 # meets.
 
@@ -374,6 +374,6 @@ def cancel_drift(samples: pd.DataFrame) -> np.ndarray:
 naive = summary(operate(cancel_drift))["off specification, %"]
 assert quick or naive > 100 * share["late assays"]
 kit.say(
-    f"{naive:.1f} % of the product is off specification. Taken as a steady state, a front on its "
+    f"{naive:.1f}% of the product is off specification. Taken as a steady state, a front on its "
     "way shows only a tiny drift, so this controller does little until the front nears an end."
 )

@@ -50,7 +50,7 @@ rows, n_cases = (100, 6) if quick else (1000, n_cases)
 #
 # Our plant now separates Nd from Pr, the pair whose colours a camera can tell apart. It has 60
 # stages, worn mixers, and chemistry outside the theory. We fit the hybrid model to 1,000 rows of
-# its assays. Then the scrub's meter drifts, and reads 0.2 % low. We take three samples.
+# its assays. Then the scrub's meter drifts, and reads 0.2% low. We take three samples.
 
 # %%
 hybrid = fitted(rows=rows)
@@ -76,12 +76,12 @@ result = reconcile(hybrid, recorded, readings)
 low, high = result.band
 found = result.drift.iloc[0]
 kit.say(
-    f"The drift is {found.drift:.5f}, with a 90 % range from {found.drift_low:.5f} to "
+    f"The drift is {found.drift:.5f}, with a 90% range from {found.drift_low:.5f} to "
     f"{found.drift_high:.5f}. The truth is {(recorded.scrub - true.scrub)[0]:.5f}."
 )
 
 # %% [markdown]
-# A 90 % range should miss now and then, and we test below how often this one does. First compare
+# A 90% range should miss now and then, and we test below how often this one does. First compare
 # the model's profile from the meters alone with the reconciled one. The band is too narrow to see
 # at full scale, so the lower panel shows it as a difference from the truth. The band can miss, most
 # of all near stages 19 and 20, whose mixers are worn: the training assays show that something
@@ -102,7 +102,7 @@ bottom.plot(stage, result.aqueous[0, :, 1] - truth, color=BLUE)
 bottom.axhline(0, color=INK, linestyle=":")
 bottom.set(xlabel="Stage", ylabel="Reconciled less truth", xlim=(1, 60))
 kit.figure(
-    "The profile from the meters alone and with three readings, and its 90 % band. Simulated.",
+    "The profile from the meters alone and with three readings, and its 90% band. Simulated.",
     "The curve from the meters has its front many stages too far right. The reconciled curve lies "
     "within a few points of the truth, with a narrow band.",
 )
@@ -125,7 +125,7 @@ chosen = list(best_stages(hybrid, PLANT.cases(20, seed=2), count=5, sd=sd).stage
 kit.say(f"In order of worth, the stages are {', '.join(map(str, chosen))}. The feed is near 30.")
 
 # %% [markdown]
-# We test that choice on new cases, recorded through meters with 0.5 % of noise. Its rivals are the
+# We test that choice on new cases, recorded through meters with 0.5% of noise. Its rivals are the
 # stages where an operator might look first: beside the feed, and at the two ends.
 
 # %%
@@ -155,7 +155,7 @@ scores = pd.DataFrame.from_dict(scores, orient="index")
 kit.table(
     scores,
     f"Sampling plans on {n_cases} cases. The RMSE is over all 60 stages, in mole fraction; the "
-    "band and the range are meant to cover 90 %. Simulated.",
+    "band and the range are meant to cover 90%. Simulated.",
     dict(zip(scores.columns[1:], ["{:.4f}", "{:.5f}", "{:.0%}", "{:.0%}"], strict=True)),
 )
 errors = scores["profile RMSE"]
@@ -192,7 +192,7 @@ kit.say(f"From three photos, the drift is {from_photos:.5f}.")
 # ## Winning back the accuracy
 #
 # Return to the LaCe/PrNd cascade of the first part. With exact flows the hybrid model predicts its
-# ten assays almost perfectly. Now let the meters have 0.5 % of noise, both in the training rows and
+# ten assays almost perfectly. Now let the meters have 0.5% of noise, both in the training rows and
 # in the cases to predict, and give it readings.
 
 # %%
@@ -234,7 +234,7 @@ kit.glue(without=curve[0], with_three=curve[3], headline=headline)
 #
 # `advise` takes the same table. It corrects the flows for the drift, and allows for not knowing
 # whether the drift will grow with the flows, as a meter's does. We bias the Pr/Nd plant's scrub
-# meter by 0.5 %, ask for 99 % at both ends, and apply the advice through that same meter.
+# meter by 0.5%, ask for 99% at both ends, and apply the advice through that same meter.
 
 # %%
 few = cases[: n_cases // 5]

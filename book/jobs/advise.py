@@ -56,7 +56,7 @@ report = Report("advise", out, files, ["model", "cases"], ["advice.csv"])
 # The example's model is fitted to 300 rows of the virtual plant, with assays of both products. Its
 # cases are three ores, all at the flows that were set for the first, in litres per minute.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     plant, stages = VirtualPlant(), ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"]
     shifts = plant.cases(300)
@@ -72,7 +72,7 @@ if report.is_example:
 # %% [markdown]
 # The cases are converted to moles per mole of feed, and so are the pumps' limits.
 
-# %%
+# %% tags=["hide-input"]
 hybrid = reelib.load(model)
 if not isinstance(hybrid, HybridCascade):
     raise ValueError(f"{Path(model).name} holds a {type(hybrid).__name__}; advice needs a hybrid")
@@ -111,7 +111,7 @@ for position, limits in enumerate(pumps):
 # A reading finds its case by the column `case`. If the cases have no such column, the readings may
 # count them from 0 or from 1, as long as it is plain which.
 
-# %%
+# %% tags=["hide-input"]
 points, taken = records.cases.assign(case=sheet.values.get("case", range(len(rows)))), None
 if readings:
     taken = read_sheet(readings).values
@@ -134,7 +134,7 @@ if readings:
 # The advice keeps a margin for the model's own uncertainty, and for `flow_tolerance`.
 
 
-# %%
+# %% tags=["hide-input"]
 def spelling(names: pd.Series) -> pd.Series:
     return names.astype(str).str.lower().str.removesuffix(".0")
 

@@ -48,7 +48,7 @@ report = Report("fit-cascade", out, files, ["train"], ["model.reelib"])
 # The example is 300 shifts of the virtual plant, assayed at five stages and in both products. One
 # assay has its decimal point in the wrong place.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     plant = cascade.VirtualPlant()
     shifts = plant.cases(300)
@@ -70,7 +70,7 @@ if model == "hybrid" and inputs:
 # the model, unless `inputs` names other columns.
 
 
-# %%
+# %% tags=["hide-input"]
 def names_in(text: str) -> list[str]:
     return [columns.known(name) or name.strip() for name in text.split(",") if name.strip()]
 
@@ -111,7 +111,7 @@ elif unlabelled:
 # The model is fitted to every assayed row, and saved. Copies of it, each kept from some of the
 # rows, measure its error. With a `time` column, each copy sees only the past.
 
-# %%
+# %% tags=["hide-input"]
 with report.about(train):
     if model == "hybrid":
         records.inputs(flows.FLOW_COLUMNS)  # fails if one is missing

@@ -45,7 +45,7 @@ report = Report("fit-photos", out, {"train": train}, ["train"], ["model.reelib"]
 # The example is 40 samples of a Pr/Nd solution on the virtual bench, assayed to 0.1 points. As
 # along a cascade, they crowd towards the two ends of the range.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     samples = pd.DataFrame({"nd_percent": 100 / (1 + np.exp(-np.linspace(-3, 5, 40)))})
     example = photo.VirtualBench().photograph(samples, report.example("photos"))
@@ -61,7 +61,7 @@ if model not in ("sensor", "mrab-cnn"):
 # The model is fitted to every assayed photo, and saved. Copies of it, each kept from some of the
 # samples, measure its error. A photo that the model refuses is listed below, and not scored.
 
-# %%
+# %% tags=["hide-input"]
 table = read_sheet(train, numeric=[target]).values
 if model == "mrab-cnn" and "stage" in table:
     table = read_sheet(train, numeric=[target, "stage"]).values
@@ -79,7 +79,7 @@ with report.about(train):
 # One mistyped assay spoils every copy that learns from it. So if the model cannot fit some assays
 # even when it is shown them, it is validated again without those.
 
-# %%
+# %% tags=["hide-input"]
 shown = own[[f"{target}_predicted"]].set_axis([target], axis=1)
 slips, otherwise = validation.suspects(assayed, shown).row, ""
 if len(slips):

@@ -44,7 +44,7 @@ report = Report("predict", out, files, list(files), ["predictions.csv"])
 # The example is a sensor fitted on the virtual bench, and five new photos. The liquid in the fourth
 # is turbid, and the fifth file is missing.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     from reelib.photo import ColorSensor, VirtualBench
 
@@ -59,7 +59,7 @@ if report.is_example:
 # %% [markdown]
 # The model is given only the columns that it knows. Plant units are converted first.
 
-# %%
+# %% tags=["hide-input"]
 fitted = reelib.load(model)
 if flows and "flows" in fitted.get_params():
     fitted.set_params(flows=flows)

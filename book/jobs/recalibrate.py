@@ -47,7 +47,7 @@ report = Report("recalibrate", out, files, list(files), ["model.reelib"])
 # %% [markdown]
 # The example's sensor was fitted in daylight on the virtual bench. Its lamp is now a white LED.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     samples = pd.DataFrame({"nd_percent": np.linspace(5, 99, 40)})
     before = VirtualBench().photograph(samples, report.example("daylight"))
@@ -61,7 +61,7 @@ if report.is_example:
 # The new sensor uses every standard. To test it, each standard is also read by a sensor mended
 # without that one. The test is harsh on the two ends of the range, which the others do not span.
 
-# %%
+# %% tags=["hide-input"]
 old = reelib.load(model)
 if not isinstance(old, ColorSensor):
     raise ValueError(

@@ -42,7 +42,7 @@ report = Report("simulate", out, {"cases": cases}, ["cases"], ["profiles.csv", "
 # The example is written as a plant would write it: the feed in oxide weight per cent, and the flows
 # in litres per minute. Its three rows differ only in the scrub.
 
-# %%
+# %% tags=["hide-input"]
 if report.is_example:
     n_stages, extracted = n_stages or 60, extracted or "Pr,Nd"
     point = dict(oxide_La=23.5, oxide_Ce=49.2, oxide_Pr=4.2, oxide_Nd=16.4, feed_mode=0)
@@ -56,7 +56,7 @@ if not n_stages:
 # %% [markdown]
 # The table is converted to moles per mole of feed, and solved. An impossible row stops the job.
 
-# %%
+# %% tags=["hide-input"]
 sheet = read_sheet(cases)
 with report.about(cases):
     records = units.read_records(sheet.values, constants)
@@ -121,7 +121,7 @@ report.unused(records.unused)
 # `profiles.csv` has the file's rows, followed by columns such as `aqueous_15_Nd`. `stages.csv` has
 # the same mole fractions with a line for each stage, which is easier to plot in a spreadsheet.
 
-# %%
+# %% tags=["hide-input"]
 stages, wide, long = range(1, n_stages + 1), [], []
 for phase in products:
     fractions = getattr(profiles, phase)

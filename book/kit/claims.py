@@ -19,7 +19,7 @@ _KEY = "claim"
 
 
 def lower(claimed: ArrayLike, rival: ArrayLike) -> str:
-    """Judge "`claimed` is lower than `rival`" from paired runs, by a t-test at the 5 % level."""
+    """Judge "`claimed` is lower than `rival`" from paired runs, by a t-test at the 5% level."""
     gaps = np.asarray(rival, dtype=float) - np.asarray(claimed, dtype=float)
     if len(gaps) < 2:
         return WITHIN_NOISE

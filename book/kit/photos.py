@@ -41,7 +41,7 @@ def measured(count: int = 78, seed: int = 0, **conditions: Any) -> pd.DataFrame:
 
 
 def split(seed: int) -> Split:
-    """Take 78 new photos, and hold out 19 % of them."""
+    """Take 78 new photos, and hold out 19% of them."""
     return divide(measured(78, seed), seed, held_out=0.19)
 
 

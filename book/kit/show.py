@@ -52,6 +52,9 @@ def figure(caption: str, alt: str) -> None:
 
 def table(frame: pd.DataFrame, caption: str, formats: Any = "{:.4g}", index: bool = True) -> None:
     """Show a table. `formats` is one format for all floats, or a format for each column."""
+    # pandas gives the index's names a row of their own; the corner above the index is free.
+    corner = [None] * (frame.columns.nlevels - 1) + [frame.index.name if index else None]
+    frame = frame.rename_axis(index=[None] * frame.index.nlevels, columns=corner)
     style = frame.style.format(precision=3, na_rep="–", escape="html")
     if isinstance(formats, str):
         formats = dict.fromkeys(frame.select_dtypes("float").columns, formats)
@@ -59,6 +62,7 @@ def table(frame: pd.DataFrame, caption: str, formats: Any = "{:.4g}", index: boo
     words = np.flatnonzero([not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
     style.set_table_styles([{"selector": f".col{j}", "props": "text-align: left"} for j in words])
     body = (style if index else style.hide()).to_html(table_attributes='class="dataframe"')
+    body = body.replace(" ± ", "&nbsp;±&nbsp;").replace("≥ ", "≥&nbsp;").replace("≤ ", "≤&nbsp;")
     display(HTML(f'<div class="wide">{body}</div>{_caption(caption)}'))
 
 

@@ -18,8 +18,8 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 350
-repeats = 10  # each has 78 new photos and its own split
-resplits = 20  # splits of one set of 78 photos
+repeats = 8  # each has 78 new photos and its own split
+resplits = 15  # splits of one set of 78 photos
 test_photos = 200  # for each condition
 scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
 
@@ -239,8 +239,8 @@ for label, lamp in lamps.items():
 # is ours: the paper's model answers regardless.
 
 # %% tags=["hide-input"]
-relit = pd.DataFrame(rows, ["RMSE", "refused"]).T.rename_axis(["lamp", "white balance"])
-caption = "MRAB-CNN under other lamps, simulated. RMSE is in points of Nd %."
+relit = pd.DataFrame(rows, ["RMSE", "refused"]).T
+caption = "MRAB-CNN by lamp and white balance, simulated. RMSE is in points of Nd %."
 kit.table(relit, caption, {"RMSE": "{:.1f}", "refused": "{:.0%}"})
 
 # %% [markdown]

@@ -13,7 +13,7 @@
 # {cite:p}`mrabcnn` says yes to both, from one test set of about 15 samples. We repeat its
 # comparison {glue:text}`repeats` times on simulated photos. The lowest mean RMSE is that of
 # {glue:text}`winner`, at {glue:text}`winner_rmse:.2f` points. MRAB-CNN keeps all 15 readings within
-# the plants' 5 % limit in {glue:text}`passes` of the {glue:text}`repeats` repeats.
+# the plants' 5% limit in {glue:text}`passes` of the {glue:text}`repeats` repeats.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -74,7 +74,7 @@ rivals = {
 }
 
 # %% [markdown]
-# Each repeat takes 78 new photos, holds out 19 %, and [chooses the features](selection.ipynb) on
+# Each repeat takes 78 new photos, holds out 19%, and [chooses the features](selection.ipynb) on
 # the rest. All five models see the same rows and the same features. The other two are [the
 # networks](network.ipynb), with and without the global residual.
 
@@ -113,7 +113,7 @@ kit.table(
 )
 
 # %% [markdown]
-# According to the paper, plants require a relative error below 5 %. The figure gives each test
+# According to the paper, plants require a relative error below 5%. The figure gives each test
 # sample's, in order of content. Look at where the large errors fall.
 
 # %% tags=["hide-input"]
@@ -122,7 +122,7 @@ order, ax = assays.argsort(), plt.subplots()[1]
 for (name, values), marker in zip(readings.items(), "^svDo", strict=True):
     relative = 100 * np.abs(values[0] / assays - 1)
     ax.plot(relative[order], marker=marker, markersize=4, lw=1, color=COLORS[name], label=name)
-ax.axhline(5, color=INK, linestyle="--", linewidth=1, label="5 % limit")
+ax.axhline(5, color=INK, linestyle="--", linewidth=1, label="5% limit")
 ax.set_xticks(range(len(order)), [f"{value:.0f}" for value in assays[order]])
 ax.set_yscale("symlog", linthresh=5, linscale=1.5)
 ax.set_yticks([0, 1, 2, 3, 4, 5, 10, 20, 50], ["0", "1", "2", "3", "4", "5", "10", "20", "50"])
@@ -168,7 +168,7 @@ kit.table(
 # puts at least 8 of the 63 samples on every step. The content is a smooth function of the colour,
 # which suits the other four.
 #
-# Each verdict below comes from a paired t-test over the repeats, at the 5 % level. *Within noise*
+# Each verdict below comes from a paired t-test over the repeats, at the 5% level. *Within noise*
 # does not mean equal: [the next chapter](ablations.ipynb) resolves smaller gaps with more photos.
 
 # %% tags=["remove-input"]
@@ -191,7 +191,7 @@ claims.record(
 )
 claims.record(
     photos.PAPER,
-    "MRAB-CNN's RMSE is 44.3 % below GA-ELM's",
+    "MRAB-CNN's RMSE is 44.3% below GA-ELM's",
     "a ratio of 0.557",
     f"a ratio of {rmse['MRAB-CNN'].mean() / rmse['GA-ELM'].mean():.2f}",
     claims.lower(rmse["MRAB-CNN"], 0.557 * rmse["GA-ELM"]),
@@ -206,10 +206,10 @@ claims.record(
 )
 
 # %% [markdown]
-# ## The 5 % limit
+# ## The 5% limit
 #
-# The limit is relative. At 99 % Nd it allows an error of almost 5 points, which is no test at all
-# for a plant that sells 99.9 % purity. At 5 % Nd it allows a quarter of a point. So we pool
+# The limit is relative. At 99% Nd it allows an error of almost 5 points, which is no test at all
+# for a plant that sells 99.9% purity. At 5% Nd it allows a quarter of a point. So we pool
 # MRAB-CNN's readings from all the repeats, and sort them by content.
 
 # %%
@@ -236,10 +236,10 @@ largest = wide.MaxRE["MRAB-CNN"]
 passes = int((largest <= 5).sum())
 claims.record(
     photos.PAPER,
-    "Every reading is within the plants' 5 % relative error",
-    "largest error 2.6 %, on one split",
+    "Every reading is within the plants' 5% relative error",
+    "largest error 2.6%, on one split",
     f"true in {passes} of {repeats} splits; the largest error has a median of "
-    f"{largest.median():.1f} %",
+    f"{largest.median():.1f}%",
     claims.holds(passes >= 0.95 * repeats),
 )
 assert quick or by_band.within.iloc[0] < by_band.within.iloc[-1] - 0.1
@@ -304,7 +304,7 @@ kit.glue(repeats=repeats, passes=passes, winner=rmse.mean().idxmin(), winner_rms
 # - One test set of 15 cannot rank models whose errors are this close. Repeat the split, and look at
 #   the spread.
 # - Models that solve one linear system are serious rivals to the network. Fit them first.
-# - The 5 % limit is a test of the Pr-rich samples. Report errors by range of content.
+# - The 5% limit is a test of the Pr-rich samples. Report errors by range of content.
 #
 # ## Exercises
 #

@@ -41,7 +41,7 @@ from reelib.plots import BLUE, INK, RED
 # ## The samples
 #
 # The authors drew 78 samples from the tanks of a Pr/Nd cascade in Jiangxi. Half of each went to the
-# laboratory, which found between 5 and 99.965 % Nd, and half was photographed. Those photos were
+# laboratory, which found between 5 and 99.965% Nd, and half was photographed. Those photos were
 # not released. Ours come from a simulated cascade and the [virtual bench](solution-colour.ipynb),
 # over the same range. Each has its stage number and an assay, `nd_percent`, with a noise of 0.1
 # points.

@@ -19,7 +19,7 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 350
-repeats = 6  # each has 78 new photos and its own split
+repeats = 5  # each has 78 new photos and its own split
 max_units = 6
 search_epochs = 60  # for the search over units; the paper's 350 take about six times as long
 scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
@@ -167,7 +167,7 @@ model = MRABCNN(epochs=epochs, random_state=0).fit(train, train.nd_percent)
 readings = model.predict(test)
 
 # %% [markdown]
-# On a scale of 0 to 100 % the readings look perfect, as almost any model's would. The errors, on
+# On a scale of 0 to 100% the readings look perfect, as almost any model's would. The errors, on
 # the right, are the plot to judge by.
 
 # %% tags=["hide-input"]
@@ -303,8 +303,8 @@ kit.glue(
 
 # %% [markdown]
 # Our falling learning rate lowers all three curves towards the end, but it does not decide the
-# verdict: at epoch 20 the rate has hardly moved, and the DNN has passed that loss by about epoch
-# 100.
+# verdict: at epoch 20 the rate has hardly moved, and by about epoch 100 the DNN is already below
+# the loss that MRAB-CNN had then.
 #
 # In any case a training loss only says how fast a network memorises 63 rows, and each of these has
 # weights enough to memorise them all. Whether it reads new photos well is the subject of [the next

@@ -140,11 +140,11 @@ dots(
 # %%
 kinds = {"daylight": "D65", "tungsten": "A", "neutral LED": "LED-B3", "fluorescent tube": "FL2"}
 rigs = {name: replace(lossless, lamp=lamp, balanced_for=lamp) for name, lamp in kinds.items()}
-rigs |= {f"daylight, {d} % drift": replace(lossless, drift=d / 100) for d in (1, 12)}
+rigs |= {f"daylight, {d}% drift": replace(lossless, drift=d / 100) for d in (1, 12)}
 lamps = pd.DataFrame({name: score(rig) for name, rig in rigs.items()})
 
 # %% [markdown]
-# The first four lamps drift by 5 %. Notice the scale of the axis, and that the last two bars are
+# The first four lamps drift by 5%. Notice the scale of the axis, and that the last two bars are
 # alike: with the panel in view, there is no need for a stabilised supply.
 
 # %% tags=["hide-input"]
@@ -153,7 +153,7 @@ swapped = samples.photographed(n_test, 100, replace(lossless, lamp="LED-B4", bal
 readings = ColorSensor(refuse=False).fit(known, known.nd_percent).predict(swapped)
 swap_rmse, by_kind = rmse(swapped.nd_true, readings), lamps[list(kinds)].mean()
 assert quick or (swap_rmse > 4 * by_kind.max() and by_kind.max() < 0.3)
-assert quick or lamps["daylight, 12 % drift"].mean() < 1.5 * lamps["daylight, 1 % drift"].mean()
+assert quick or lamps["daylight, 12% drift"].mean() < 1.5 * lamps["daylight, 1% drift"].mean()
 kit.glue(swap_rmse=swap_rmse, best_lamp=by_kind.min(), worst_lamp=by_kind.max())
 dots(
     lamps,
@@ -240,12 +240,12 @@ for ax, column, level in ((left, "rmse", 0.1), (right, "inside", 90)):
 left.set(ylabel="RMSE, points of Nd", yscale="log")
 left.set_yticks([0.1, 0.3, 1], ["0.1", "0.3", "1"], minor=False)
 left.minorticks_off()
-right.set(ylabel="Assays in the 90 % interval, %", ylim=(50, 101))
+right.set(ylabel="Assays in the 90% interval, %", ylim=(50, 101))
 by_count = counts.groupby("count").rmse.mean().reindex([8, 30, 120])
 kit.glue(rmse_8=by_count[8], rmse_30=by_count[30], rmse_120=by_count[120])
 kit.figure(
     "Error and coverage by number of standards, on lossless photos (simulated).",
-    "The error falls steadily. Coverage is near 90 % from 15 standards on.",
+    "The error falls steadily. Coverage is near 90% from 15 standards on.",
 )
 
 # %% [markdown]

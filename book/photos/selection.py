@@ -86,7 +86,7 @@ kit.figure(
 )
 
 # %% [markdown]
-# The paper holds out 19 % of its samples, which leaves 63 for training and 15 for testing. It
+# The paper holds out 19% of its samples, which leaves 63 for training and 15 for testing. It
 # standardises the features before that split; here both scaling and selection see the training
 # rows only. One split of 78 samples is thin evidence, so we make {glue:text}`repeats` of them. Each
 # has its own 78 photos, which makes the repeats independent and a paired test between them valid.
@@ -282,7 +282,7 @@ kit.table(
 
 # %% [markdown]
 # A verdict of *within noise* means that a paired t-test over the repeats cannot tell the two apart
-# at the 5 % level. The mixed features must beat both colour sets to pass.
+# at the 5% level. The mixed features must beat both colour sets to pass.
 
 # %% tags=["remove-input"]
 rmse = runs.pivot(index="seed", columns=["model", "features"], values="RMSE")

@@ -78,7 +78,7 @@ sensor = ColorSensor().fit(train, train.nd_percent)
 
 # %%
 shown = train.sort_values("nd_percent").iloc[[1, len(train) // 2, -2]]
-sensor.draw(shown.set_axis([f"{nd:.2f} % Nd" for nd in shown.nd_percent]))
+sensor.draw(shown.set_axis([f"{nd:.2f}% Nd" for nd in shown.nd_percent]))
 kit.figure(
     "What the sensor measured in three standards (simulated).",
     "Three cuvettes, each with an orange outline that avoids the bubbles and the glare.",
@@ -168,16 +168,16 @@ kit.table(
 #
 # ## Errors by range of content
 #
-# Plants ask for a relative error below 5 %. That limit is a quarter of a point at 5 % Nd, and five
-# points at 99 %, where it says almost nothing: a reading of 95 would pass. So look first at the
+# Plants ask for a relative error below 5%. That limit is a quarter of a point at 5% Nd, and five
+# points at 99%, where it says almost nothing: a reading of 95 would pass. So look first at the
 # left of the figure, where the limit is hard to meet. The sensor's largest relative error is
-# {glue:text}`worst_png:.1f` % on lossless photos and {glue:text}`worst_jpeg:.1f` % on JPEG.
+# {glue:text}`worst_png:.1f`% on lossless photos and {glue:text}`worst_jpeg:.1f`% on JPEG.
 
 # %% tags=["hide-input"]
 lossless = long.query("format == 'png' and model != 'mean predictor'")
 lossless = lossless.assign(error=lossless.reading - lossless.nd_true)
 _, ax = plt.subplots()
-ax.fill_between([0, 100], [0, -5], [0, 5], color=GREY, alpha=0.15, label="within 5 %")
+ax.fill_between([0, 100], [0, -5], [0, 5], color=GREY, alpha=0.15, label="within 5%")
 sns.scatterplot(lossless, x="nd_true", y="error", hue="model", palette=COLORS, s=10, linewidth=0)
 ax.set(xlabel="True Nd, %", ylabel="Error, points", xlim=(0, 101))
 ax.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
@@ -187,7 +187,7 @@ kit.figure(
 )
 
 # %% [markdown]
-# The table gives the same by range. Read its last rows with care. At 99.9 % Nd, an error of a tenth
+# The table gives the same by range. Read its last rows with care. At 99.9% Nd, an error of a tenth
 # of a point is as large as all the Pr that is left. A photo can find the front in a cascade, and
 # cannot certify the purity of its product.
 
@@ -198,7 +198,7 @@ by_range = lossless.groupby([span, "model"], observed=True).apply(
     lambda part: pd.Series(
         {
             "RMSE, points": rmse(part.nd_true, part.reading),
-            "Within 5 %, % of photos": 100 * (part.error.abs() <= 0.05 * part.nd_true).mean(),
+            "Within 5%, % of photos": 100 * (part.error.abs() <= 0.05 * part.nd_true).mean(),
         }
     )
 )
@@ -208,7 +208,7 @@ kit.table(by_range.unstack(), "Errors on lossless photos, by range (simulated)."
 # ## Intervals
 #
 # `predict_interval` gives the range in which a new assay of the same sample should fall, the
-# laboratory's own noise included. It widens where standards are scarce. A 90 % interval is honest
+# laboratory's own noise included. It widens where standards are scarce. A 90% interval is honest
 # if it holds about nine assays in ten.
 
 # %%
@@ -220,7 +220,7 @@ assert quick or (0.85 < coverage < 0.96 and (runs.note != "").mean() < 0.02)
 kit.glue(coverage=100 * coverage, n_runs=len(runs), n_refused=(runs.note != "").sum())
 
 # %% [markdown]
-# Over the {glue:text}`n_runs:d` test photos above, it held {glue:text}`coverage:.0f` %. The number
+# Over the {glue:text}`n_runs:d` test photos above, it held {glue:text}`coverage:.0f`%. The number
 # of those good photos that the sensor would have refused is {glue:text}`n_refused:d`.
 #
 # ## Refusals
@@ -240,7 +240,7 @@ faults = {
     "LED lamp": {"lamp": "LED-B4"},
     "LED lamp, white balanced": {"lamp": "LED-B4", "auto_white": True},
 }
-spoilt = {k: samples.photographed(n_faulty, 200, replace(bench, **v)) for k, v in faults.items()}
+spoiled = {k: samples.photographed(n_faulty, 200, replace(bench, **v)) for k, v in faults.items()}
 
 # %% [markdown]
 # `check` gives the reason for each refused photo, and `predict` returns NaN for it. The middle
@@ -249,7 +249,7 @@ spoilt = {k: samples.photographed(n_faulty, 200, replace(bench, **v)) for k, v i
 # %% tags=["remove-input"]
 trusting = ColorSensor(refuse=False).fit(train, train.nd_percent)
 report = pd.DataFrame(index=pd.Index(faults, name="Fault"))
-for fault, photos in spoilt.items():
+for fault, photos in spoiled.items():
     notes = pd.Series(sensor.check(photos))
     report.loc[fault, "Refused, %"] = 100 * (notes != "").mean()
     report.loc[fault, "RMSE if answered, points"] = rmse(photos.nd_true, trusting.predict(photos))
@@ -259,13 +259,13 @@ assert quick or report["Refused, %"]["faint haze"] < 50
 kit.glue(haze_rmse=report["RMSE if answered, points"]["faint haze"])
 kit.table(
     report.reset_index(),
-    "The sensor on spoilt photos. Each note goes on to give a remedy (simulated).",
+    "The sensor on spoiled photos. Each note goes on to give a remedy (simulated).",
     "{:.1f}",
     index=False,
 )
 
 # %% [markdown]
-# The check has limits. Faint haze, which dims the liquid by 2 %, mostly passes and costs
+# The check has limits. Faint haze, which dims the liquid by 2%, mostly passes and costs
 # {glue:text}`haze_rmse:.1f` points, far more than the interval admits. And under a new lamp a few
 # mixtures can land exactly on the colour of another mixture under the old one, which no test of one
 # photo can detect. If several photos in a batch are refused, distrust the rest too.
@@ -290,7 +290,7 @@ mended = trusting.recalibrate(five, five.assay)
 # leaves behind.
 
 # %% tags=["hide-input"]
-photos = spoilt["LED lamp, white balanced"]
+photos = spoiled["LED lamp, white balanced"]
 line = np.polynomial.Polynomial.fit(trusting.predict(five), five.assay, 1)
 readings = {
     "no repair": trusting.predict(photos),
@@ -321,7 +321,7 @@ kit.figure(
 # ## Takeaway
 #
 # - Measure the transmittance against the panel, in linear light. A small model then does the rest.
-# - Judge errors by range of content. The 5 % limit is hard at low Nd and empty near 100 %.
+# - Judge errors by range of content. The 5% limit is hard at low Nd and empty near 100%.
 # - The spare third channel tells the sensor when a photo is unlike its standards.
 # - After a change of lamp, correct the colours and not the readings.
 #
@@ -331,12 +331,12 @@ kit.figure(
 # ## Exercises
 #
 # **1.** With `background="dark"` there is no panel to divide by, and the sensor falls back on the
-# liquid's own light. How much does that cost with the lamp's usual drift of 5 %, and with a
-# stabilised lamp that drifts by 0.5 %?
+# liquid's own light. How much does that cost with the lamp's usual drift of 5%, and with a
+# stabilised lamp that drifts by 0.5%?
 
 # %% tags=["hide-cell"]
 for drift in (0.05, 0.005):
     dark = replace(bench, background="dark", drift=drift)
     known, new = samples.photographed(n_standards, 0, dark), samples.photographed(n_faulty, 1, dark)
     values = ColorSensor(refuse=False).fit(known, known.nd_percent).predict(new)
-    kit.say(f"Drift of {100 * drift:g} %: RMSE {rmse(new.nd_true, values):.2f} points.")
+    kit.say(f"Drift of {100 * drift:g}%: RMSE {rmse(new.nd_true, values):.2f} points.")

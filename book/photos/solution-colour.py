@@ -139,7 +139,7 @@ def colours(bench: VirtualBench, nd_percent: np.ndarray, total: float = 1.0) -> 
 
 # %% [markdown]
 # Each row below runs from pure Pr to pure Nd. The camera's white balance is set for each lamp, so
-# the empty panel would be the same white in all of them. Compare the rows at 70 % Nd.
+# the empty panel would be the same white in all of them. Compare the rows at 70% Nd.
 
 # %% tags=["hide-input"]
 steps = np.arange(0, 101, 10)
@@ -187,7 +187,7 @@ widgets.VBox([nd, strength, lamp, picture])
 #
 # ## How small the signal is
 #
-# A plant wants each reading within 5 % of its value. At 10 % Nd, that is half a point. How far does
+# A plant wants each reading within 5% of its value. At 10% Nd, that is half a point. How far does
 # the colour move for one point? We take the length of the step in RGB, in 8-bit levels, with the
 # panel exposed as the bench exposes it.
 
@@ -226,7 +226,7 @@ kit.glue(levels_per_point=np.median(per_point), lamp_points=abs(nearest - 50), l
 # liquid covers tens of thousands of pixels and their noise averages out. Whatever does *not*
 # average out sets the error: the lamp's drift, the darkening of the frame towards its corners, a
 # reflection, the rounding in a JPEG decoder. A change of lamp dwarfs them all. Under the cool LED,
-# the 50 % solution looks most like {glue:text}`looks_like:.0f` % does in daylight.
+# the 50% solution looks most like {glue:text}`looks_like:.0f`% does in daylight.
 #
 # ## The virtual bench
 #
@@ -237,9 +237,9 @@ kit.glue(levels_per_point=np.median(per_point), lamp_points=abs(nearest - 50), l
 # %%
 rng = np.random.default_rng(3)
 setups = {
-    "10 % Nd": (bench, 0.1),
-    "60 % Nd": (bench, 0.6),
-    "99 % Nd": (bench, 0.99),
+    "10% Nd": (bench, 0.1),
+    "60% Nd": (bench, 0.6),
+    "99% Nd": (bench, 0.99),
     "round vial, small panel": (replace(bench, cuvette="round", background="framed"), 0.1),
     "turbid": (replace(bench, haze=0.5), 0.1),
     "a warmer lamp": (replace(bench, lamp="LED-B4"), 0.1),

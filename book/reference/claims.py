@@ -15,7 +15,7 @@
 # real one.
 #
 # reproduced in simulation
-# : Our runs agree. For a ranking, the gap passes a paired $t$-test over seeds or splits at the 5 %
+# : Our runs agree. For a ranking, the gap passes a paired $t$-test over seeds or splits at the 5%
 #   level.
 #
 # not reproduced

@@ -44,6 +44,10 @@ kit.table(table, caption, "{:.3g}", index=False)
 #   one core. Ours includes reading and checking the table; the peer's leaves out building the
 #   column.
 #
+# The cascade in time
+# : The peer is SciPy's LSODA with a banded Jacobian, on the same balances written in NumPy. It gets
+#   the loosest tolerance at which it is as accurate as ours.
+#
 # The networks
 # : The peer is the same Keras model, trained for the same epochs by Keras's own `fit`. Our time
 #   includes compilation, and neither side's includes importing TensorFlow. The photo peer also

@@ -45,7 +45,7 @@ def plant_a(folder: Path) -> Iterator[Result]:
         assays = (truth + np.random.default_rng(0).normal(0, 0.002, truth.shape)).clip(0, 1)
         low, high = full.predict_interval(test)
         covered = 100 * np.mean((low <= assays) & (assays <= high))
-        yield Result("plant-a", "HybridCascade", f"90 % intervals cover{label}, %", covered, 86, 96)
+        yield Result("plant-a", "HybridCascade", f"90% intervals cover{label}, %", covered, 86, 96)
 
 
 def equilibria(folder: Path) -> Iterator[Result]:

@@ -29,6 +29,6 @@ def check(data: Path) -> Iterator[Result]:
 
     yield result("RMSE, mean of five seeds", np.mean(usual), 0.028)
     yield result("RMSE, worst of five seeds", max(usual), 0.028)
-    yield result("share of test rows refused", np.mean(careful.check(test) != ""), 0.02)
+    yield result("test rows refused, %", 100 * np.mean(careful.check(test) != ""), 2)
     yield result("RMSE on another ore, mean of five seeds", np.mean(unusual))
-    yield result("share of rows on another ore refused", np.mean(careful.check(new_feed) != ""))
+    yield result("rows refused on another ore, %", 100 * np.mean(careful.check(new_feed) != ""))

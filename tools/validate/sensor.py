@@ -36,7 +36,7 @@ def _bench(folder: Path) -> Iterator[Result]:
     yield result("RMSE, points of Nd", rmse(truth, readings), at_most=0.25)
     yield result("largest relative error, %", errors(truth, readings)["MaxRE"].iloc[0], at_most=5)
     low, high = sensor.predict_interval(test)
-    yield result("share inside the 90 % interval (60 photos)", truth.between(low, high).mean())
+    yield result("90% intervals cover, % of 60 photos", 100 * truth.between(low, high).mean())
     close = np.abs(sensor.predict(relit) - relit["nd_percent"]) <= 3
 
     for lamp, photos in relit.groupby("lamp"):
@@ -48,12 +48,12 @@ def _bench(folder: Path) -> Iterator[Result]:
         yield result(f"RMSE under {lamp}, were it not refused", before)
         yield result(f"RMSE under {lamp}, recalibrated on five standards", after, at_most=1.5)
         refused = mended.set_params(refuse=True).check(rest) != ""
-        yield result(f"share refused under {lamp}, recalibrated", refused.mean())
+        yield result(f"refused under {lamp}, recalibrated, %", 100 * refused.mean())
 
     sensor.set_params(refuse=True)
-    yield result("share of good photos refused", (sensor.check(test) != "").mean(), at_most=0.02)
+    yield result("good photos refused, %", 100 * (sensor.check(test) != "").mean(), at_most=2)
     safe = (sensor.check(relit) != "") | close
-    yield result("new lamp: share refused or within 3 points", safe.mean(), at_least=1)
+    yield result("new lamp: refused or within 3 points, %", 100 * safe.mean(), at_least=100)
 
 
 def _dye_plate(folder: Path) -> Iterator[Result]:
