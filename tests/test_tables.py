@@ -74,6 +74,12 @@ def test_encodings(read, encoding, word):
     assert read(CLEAN.replace("ok", word), encoding).remark[0] == word
 
 
+@pytest.mark.parametrize(("encoding", "word"), [("gbk", "夜班"), ("cp1252", "25 °C")])
+def test_one_word_among_many_numbers_keeps_its_spelling(read, encoding, word):
+    numbers = pd.DataFrame(np.random.default_rng(0).random((60, 24)).round(5)).add_prefix("n")
+    assert set(read(numbers.assign(shift=word).to_csv(index=False), encoding)["shift"]) == {word}
+
+
 def test_bounds_reach_the_models(read):
     assays = read_assays(read(GERMAN)[["organic_15"]])
     assert (assays.values[0, 0], assays.side[0, 0]) == (0.01, -1)
