@@ -10,8 +10,12 @@ READY := .venv/ready
 endif
 export PATH := $(abspath $(BIN)):$(PATH)
 
-# make and pytest already run a process on each core.
+# make and pytest already run a process on each core, so more threads would only spin.
 book test: export OPENBLAS_NUM_THREADS := 1
+book test: export TF_NUM_INTEROP_THREADS := 1
+# glibc hands each photo-sized array back to the system, which doubles the time to render one.
+book test: export MALLOC_MMAP_THRESHOLD_ := 33554432
+book test: export MALLOC_TRIM_THRESHOLD_ := 268435456
 
 NOTEBOOKS := $(wildcard book/*.py $(patsubst %,book/%/*.py,cascade photos control jobs reference))
 RUNS := $(NOTEBOOKS:book/%.py=_build/run/%.ipynb)

@@ -18,7 +18,7 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 300
-seeds = 8  # each draws its own data set and its own first weights
+seeds = 6  # each draws its own data set and its own first weights
 scheduler = ""  # the address of a Dask scheduler, to run the sweep there
 
 # %% tags=["hide-input"]

@@ -92,7 +92,8 @@ upsets = pd.DataFrame(map(upset, range(seeds)))
 # bench's bubbles, glare and lamp drift.
 
 # %%
-rng, bench, folder = np.random.default_rng(100), VirtualBench(), tempfile.TemporaryDirectory()
+rng, folder = np.random.default_rng(100), tempfile.TemporaryDirectory()
+bench = VirtualBench(size=(320, 240))
 
 
 def photograph(samples: pd.DataFrame) -> pd.DataFrame:

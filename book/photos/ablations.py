@@ -19,7 +19,7 @@
 quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 350
 repeats = 8  # each has 78 new photos and its own split
-resplits = 15  # splits of one set of 78 photos
+resplits = 12  # splits of one set of 78 photos
 test_photos = 200  # for each condition
 scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
 

@@ -21,7 +21,7 @@ quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 350
 repeats = 5  # each has 78 new photos and its own split
 max_units = 6
-search_epochs = 60  # for the search over units; the paper's 350 take about six times as long
+search_epochs = 40  # for the search over units; the paper's 350 take about nine times as long
 scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
 
 # %% tags=["hide-input"]

@@ -95,7 +95,12 @@ class VirtualBench:
         Path(folder).mkdir(parents=True, exist_ok=True)
         options = {
             "jpeg": [cv2.IMWRITE_JPEG_QUALITY, self.quality],
-            "png": [cv2.IMWRITE_PNG_COMPRESSION, 0],
+            "png": [
+                cv2.IMWRITE_PNG_COMPRESSION,
+                0,
+                cv2.IMWRITE_PNG_FILTER,
+                cv2.IMWRITE_PNG_FILTER_NONE,
+            ],
             "tiff16": [cv2.IMWRITE_TIFF_COMPRESSION, 1],
         }[self.file_format]
         suffix, depth = FORMATS[self.file_format], 16 if self.file_format == "tiff16" else 8
