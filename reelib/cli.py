@@ -110,6 +110,8 @@ def run(job: str, values: dict[str, Any], out: Path) -> None:
     if not (nearest := next(p for p in (out, *out.absolute().parents) if p.exists())).is_dir():
         raise ValueError(f"the results need a folder, and {nearest} is a file")
     print(f"Running {job}", flush=True)
+    # jsonschema takes a second to load this optional grammar, which no notebook needs.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     import jupytext
     import nbformat
     import papermill
@@ -136,6 +138,7 @@ def run(job: str, values: dict[str, Any], out: Path) -> None:
             progress_bar=False,
             stdout_file=sys.stdout,
             kernel_manager_class=ThisPython,
+            shutdown_kernel="immediate",
         )
     except papermill.PapermillExecutionError as error:
         kind = "" if re.search("Value|OS|File|Permission", error.ename) else f"{error.ename}: "

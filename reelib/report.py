@@ -135,7 +135,7 @@ class Report:
                 small.save(jpeg, "jpeg", quality=80)
                 label = f"Row {row}: {Path(path).name}"
                 picture = _picture(jpeg.getvalue(), "jpeg", label, 150)
-                tiles += f'<div style="width: 150px">{picture}<br>{escape(label)}</div>'
+                tiles += f'<div style="width: 150px">{picture}<div>{escape(label)}</div></div>'
         style = (
             "display: flex; flex-wrap: wrap; gap: 8px; font-size: .7rem; overflow-wrap: anywhere"
         )

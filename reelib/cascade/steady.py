@@ -66,7 +66,7 @@ class Solution(NamedTuple):
             solved = [array[part] for array in (*inputs, self.splits)]
             solver.differentiate(*[*solved, *wanted, by_setting[part], by_export[part]])
 
-        on_all_cores(run, rows)
+        on_all_cores(run, rows, 64)
         # Where rounding places the front, the slopes mean nothing and may overflow.
         return by_setting.clip(-1e4, 1e4, out=by_setting), by_export
 
@@ -134,7 +134,7 @@ def solve(
     found = np.full((rows, n), np.nan) if splits is None else splits.copy()
     phases, status = np.empty((rows, 2, n_stages, n)), np.zeros(rows, dtype=int)
     arrays = (*solver_inputs(points, stages), found, phases, status)
-    on_all_cores(lambda part: solver.solve(*(array[part] for array in arrays)), rows)
+    on_all_cores(lambda part: solver.solve(*(array[part] for array in arrays)), rows, 256)
     failed = status == solver.FAILED
     phases[failed], found[failed] = np.nan, np.nan
     return Solution(points, stages, found, phases, status)
@@ -185,8 +185,8 @@ def solver_inputs(points: Points, stages: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(np.require(array, float, ["C", "W"]) for array in (points.feed, stages, flows))
 
 
-def on_all_cores(work: Callable[[slice], None], rows: int, least: int = 64) -> None:
-    """Share out the rows, at least `least` at a time."""
+def on_all_cores(work: Callable[[slice], None], rows: int, least: int) -> None:
+    """Share out the rows, at least `least` at a time: a thread takes a millisecond to start."""
     # Plain threads, since numba's own pool is not safe when its caller forks or uses threads.
     cores = os.cpu_count() or 1
     size = max(least, rows // (8 * cores))
