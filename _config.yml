@@ -42,4 +42,5 @@ sphinx:
     nb_render_markdown_format: myst
     autodoc_member_order: bysource
     autodoc_typehints: none
+    napoleon_use_ivar: true
     napoleon_use_param: false  # or parameters that share a description each repeat it

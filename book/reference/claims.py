@@ -46,10 +46,10 @@ kit.table(counts.rename_axis(columns=None).reset_index(), "Claims by verdict.", 
 
 
 def show(paper: str) -> None:
-    lines = ["| claim | published | ours (simulated) | verdict |", "|---|---|---|---|"]
+    lines = ["| claim | verdict | published | ours (simulated) |", "|---|---|---|---|"]
     for row in found[found.paper == paper].itertuples():
         claim = f"[{row.claim}](../{row.chapter}.ipynb)"
-        lines.append(f"| {claim} | {row.published} | {row.ours} | **{row.verdict}** |")
+        lines.append(f"| {claim} | **{row.verdict}** | {row.published} | {row.ours} |")
     kit.say("\n".join(lines))
 
 
