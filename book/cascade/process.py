@@ -236,7 +236,7 @@ sliders = {
     "feed_stage": widgets.IntSlider(30, min=5, max=55),
     "beta_Pr_Ce": widgets.FloatSlider(2, min=1.4, max=2.4, step=0.05),
 }
-picture = widgets.Image(format="png")
+picture = widgets.Image(format="png", layout={"max_width": "700px"})
 
 
 def redraw(change: object = None) -> None:

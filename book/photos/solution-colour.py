@@ -162,7 +162,7 @@ kit.figure(
 nd = widgets.IntSlider(50, 0, 100, description="Nd, %")
 strength = widgets.FloatSlider(1.0, min=0.1, max=2.5, step=0.1, description="mol/L")
 lamp = widgets.Dropdown(options={label: name for name, label in lamps.items()}, description="lamp")
-picture = widgets.Image(format="jpeg")
+picture = widgets.Image(format="jpeg", layout={"max_width": "480px"})
 
 
 def redraw(_change: object = None) -> None:
