@@ -10,6 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+# As in reelib.cli: this optional grammar would add a second to each of a build's ninety steps.
+sys.modules.setdefault("rfc3987_syntax", None)
+
 import jupytext
 import nbformat
 import papermill
