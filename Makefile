@@ -24,11 +24,12 @@ RUNS := $(NOTEBOOKS:book/%.py=_build/run/%.ipynb)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
+# Every page is rendered afresh, since Sphinx does not repeat the warnings of a page it has cached.
 book: $(READY)
 	@$(BIN)/python tools/notebook.py sync $(NOTEBOOKS)
 	@$(MAKE) --no-print-directory --jobs $(JOBS) pages
 	@echo "Rendering"
-	@$(BIN)/jupyter-book build . --warningiserror --keep-going --quiet > /dev/null
+	@$(BIN)/jupyter-book build . --all --warningiserror --keep-going --quiet > /dev/null
 	@echo "The book is at _build/html/index.html"
 
 test: lint
