@@ -18,7 +18,7 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 epochs = 350
-repeats = 12  # each has 78 new photos and its own split
+repeats = 20  # each has 78 new photos and its own split
 scheduler = ""  # the address of a Dask scheduler, to run the sweep there
 
 # %% tags=["hide-input"]
