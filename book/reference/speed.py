@@ -11,8 +11,8 @@
 #
 # How does `reelib` compare with what you could use in its place? `make bench` times each piece of
 # work beside its peer, in one run on one machine, and writes `data/speed.csv`. Trust the ratios
-# more than the times. These were **measured** on two cores of an AMD EPYC processor, with Python
-# 3.11 on Linux.
+# more than the times. These were **measured** on two cores of a busy, shared AMD EPYC server, with
+# Python 3.11 on Linux.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink
