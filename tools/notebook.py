@@ -24,6 +24,11 @@ from traitlets.config import Config
 LIST_MODULES = """import sys
 packages = [module for name, module in sys.modules.items() if name.startswith(("reelib", "book."))]
 print(*(module.__file__ for module in packages if module.__file__), sep="\\n")"""
+# As it shuts down, a kernel sometimes logs that one of its own tasks was still pending.
+QUIET_KERNEL = [
+    "--IPKernelApp.log_level=CRITICAL",
+    "--IPKernelApp.exec_lines=__import__('logging').getLogger('asyncio').setLevel('CRITICAL')",
+]
 SOLUTION = {"code_prompt_show": "Show the solution", "code_prompt_hide": "Hide the solution"}
 
 
@@ -62,7 +67,7 @@ def run(start: Path, target: Path | None, **parameters: object) -> NotebookNode:
             parameters,
             cwd=folder,
             config=config,
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+            extra_arguments=QUIET_KERNEL,
             **quiet,
         )
 
