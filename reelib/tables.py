@@ -125,8 +125,9 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
 
 def _text_rows(file: Path) -> tuple[Rows, str]:
     # A table has few words among its numbers, and the default five short samples miss them.
-    sample: dict[str, Any] = {"steps": 1, "chunk_size": 100_000}
-    text = charset_normalizer.from_path(file, cp_isolation=ENCODINGS, threshold=1, **sample).best()
+    text = charset_normalizer.from_path(
+        file, steps=1, chunk_size=100_000, threshold=1, cp_isolation=ENCODINGS
+    ).best()
     if text is None or "\0" in str(text):
         raise ValueError("this is not a table; save it as CSV (UTF-8) or as .xlsx")
 

@@ -114,14 +114,14 @@ shown = runs[runs["Training rows"].isin([0, 50, 1000])]
 spread = shown.groupby(["Model", "Training rows", "Ore"], sort=False).RMSE.agg(["mean", "std"])
 text = spread["mean"].map("{:.5f}".format) + " ± " + spread["std"].map("{:.5f}".format)
 caption = f"RMSE in mole fraction, mean ± standard deviation over {seeds} data sets (simulated)."
-kit.table(text.unstack(sort=False).rename_axis(columns=None).reset_index(), caption, index=False)
+kit.table(text.unstack(sort=False).reset_index(), caption, index=False)
 
 # %% tags=["remove-cell"]
 mean = runs.groupby(["Model", "Training rows", "Ore"]).RMSE.mean()
 ours, theirs = mean["HybridCascade", 1000], mean["SAE-MBDFFN", 1000]
 kit.glue(hybrid=ours["Same ore"], network=theirs["Same ore"], ratio=(theirs / ours)["Same ore"])
 assert quick or (theirs / ours).min() > 30
-assert quick or theirs["New ore"] > theirs["Same ore"] and ours["New ore"] < 0.001
+assert quick or theirs["New ore"] > 1.1 * theirs["Same ore"] and ours["New ore"] < 0.001
 assert quick or mean["HybridCascade", 15].max() < theirs.min() / 3
 
 # %% [markdown]
@@ -201,7 +201,7 @@ coverage = pd.DataFrame(covered, columns=["Training rows", "Ore", "share"])
 coverage = coverage.pivot_table("share", "Training rows", "Ore", sort=False)
 assert quick or coverage.stack().between(86, 96).all()
 caption = "Per cent of held-out assays inside their 90% interval (simulated)."
-kit.table(coverage.rename_axis(columns=None).reset_index(), caption, "{:.1f}", index=False)
+kit.table(coverage.reset_index(), caption, "{:.1f}", index=False)
 
 # %% [markdown]
 # ## What it learned about the plant

@@ -42,7 +42,7 @@ runs = [ROOT / "_build" / "run" / f"{chapter}.ipynb" for chapter in order]
 found = claims.collect(path for path in runs if path.exists())
 assert quick or len(found), "run `make book` first: the verdicts come from the executed chapters"
 counts = found.groupby(["verdict", "paper"]).size().unstack(fill_value=0)
-kit.table(counts.rename_axis(columns=None).reset_index(), "Claims by verdict.", index=False)
+kit.table(counts.reset_index(), "Claims by verdict.", index=False)
 
 
 def show(paper: str) -> None:
