@@ -54,7 +54,7 @@ bench: $(READY)
 
 validate: $(READY)
 	$(if $(DATA),,$(error Name the folder of outside data, as in: make validate DATA=path))
-	TQDM_DISABLE=1 $(BIN)/python -m tools.validate "$(DATA)"
+	TQDM_DISABLE=1 $(BIN)/python -m tools.validate "$(DATA)" $(AREAS)
 	@$(MAKE) --no-print-directory book/intro.ipynb
 	@$(BIN)/python tools/notebook.py figure book/intro.ipynb data/main-result.png
 
@@ -85,4 +85,4 @@ book/%.ipynb: book/%.py _build/run/%.ipynb
 $(filter _build/run/cascade/% _build/run/photos/%,$(RUNS)): $(wildcard data/published/*)
 _build/run/reference/claims.ipynb: $(filter _build/run/cascade/% _build/run/photos/%,$(RUNS))
 _build/run/reference/speed.ipynb: data/speed.csv
-_build/run/reference/outside.ipynb _build/run/intro.ipynb: data/outside.csv
+_build/run/reference/outside.ipynb _build/run/intro.ipynb: $(wildcard data/outside/*)

@@ -31,7 +31,7 @@ from book import kit
 from reelib import plots
 
 kit.start()
-results = pd.read_csv(kit.DATA / "outside.csv")
+results = pd.concat(map(pd.read_csv, sorted(kit.DATA.glob("outside/*.csv"))), ignore_index=True)
 errors = results[results.measure.str.startswith("RMSE")].groupby(["dataset", "model"]).value.first()
 panels = {
     "plant-a": ("Stage contents from the operating point", "mole fraction"),

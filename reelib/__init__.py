@@ -1,7 +1,5 @@
 """Rare-earth solvent extraction: cascade profiles, contents from photos, and set points."""
 
-from reelib.lazy import exports
+import lazy_loader
 
-__getattr__, __all__ = exports(
-    __name__, {"read_table": "tables", "save": "storage", "load": "storage"}
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

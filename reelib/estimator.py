@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from reelib.assays import Assays, read_assays
+from reelib.io.assays import Assays, read_assays
 from reelib.metrics import errors
 
 # A decorator for fits. On their small matrices, threads wait for each other longer than they work.

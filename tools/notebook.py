@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-# As in reelib.cli: this optional grammar would add a second to each of a build's ninety steps.
+# As in the command: this optional grammar would add a second to each step of a build.
 sys.modules.setdefault("rfc3987_syntax", None)
 
 import jupytext

@@ -40,8 +40,8 @@ from sklearn.model_selection import GridSearchCV
 
 from book.kit import claims
 from reelib.cascade import SAEMBDFFN, VirtualPlant
-from reelib.cascade.networks import NETWORKS
 from reelib.metrics import rmse
+from reelib.papers.sae_mbdffn import NETWORKS
 from reelib.plots import COLORS
 from reelib.sweep import sweep
 

@@ -35,10 +35,10 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_predict
 
 from book.kit.diagram import arrow, box, canvas
-from reelib import training
 from reelib.cascade import VirtualPlant
-from reelib.cascade.networks import SparseAutoencoder
 from reelib.metrics import rmse
+from reelib.papers import training
+from reelib.papers.sae_mbdffn import SparseAutoencoder
 from reelib.plots import BLUE, GREY, INK, PURPLE
 
 if quick:

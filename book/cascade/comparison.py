@@ -40,8 +40,8 @@ from sklearn.svm import SVR
 
 from book.kit import claims, verdicts
 from reelib.cascade import SAEMBDFFN, VirtualPlant, simulate
-from reelib.cascade.networks import NETWORKS
 from reelib.metrics import errors, rmse
+from reelib.papers.sae_mbdffn import NETWORKS
 from reelib.plots import COLORS
 from reelib.sweep import sweep
 

@@ -29,8 +29,8 @@ from sklearn.dummy import DummyRegressor
 from book import kit
 from reelib import plots
 from reelib.cascade import SAEMBDFFN, HybridCascade, VirtualPlant, simulate
-from reelib.cascade.plant import ASSAYS, MOUNTAIN_PASS
 from reelib.metrics import rmse
+from reelib.virtual.steady_plant import ASSAYS, MOUNTAIN_PASS
 
 kit.start()
 seeds, epochs, sizes = (1, 2, [50, 1000]) if quick else (seeds, 300, [15, 50, 200, 1000])

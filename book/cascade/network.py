@@ -36,8 +36,8 @@ from book.kit import claims, verdicts
 from book.kit.diagram import arrow, box, canvas
 from reelib import plots
 from reelib.cascade import SAEMBDFFN, VirtualPlant
-from reelib.cascade.networks import NETWORKS
 from reelib.metrics import rmse
+from reelib.papers.sae_mbdffn import NETWORKS
 from reelib.plots import BLUE, COLORS, GREEN, GREY, ORANGE, PURPLE, RED
 from reelib.sweep import sweep
 
@@ -342,7 +342,7 @@ assert quick or validation.xs(0, level="epoch").mean().idxmax() == "SAE-MBDFFN"
 # error, and how many rows does it refuse when it may?
 
 # %% tags=["hide-cell"]
-from reelib.cascade.plant import MOUNTAIN_PASS
+from reelib.virtual.steady_plant import MOUNTAIN_PASS
 
 ores = {"Mountain Pass": MOUNTAIN_PASS, "made-up": {"La": 20, "Ce": 39, "Pr": 8, "Nd": 33}}
 found = {}

@@ -29,8 +29,8 @@ from sklearn.model_selection import GridSearchCV
 from book import kit
 from reelib import plots
 from reelib.cascade import HybridCascade, VirtualPlant
-from reelib.cascade.plant import ASSAYS
 from reelib.metrics import rmse
+from reelib.virtual.steady_plant import ASSAYS
 
 kit.start()
 seeds, rows, n_trees = (1, 60, 5) if quick else (seeds, 1000, 100)

@@ -37,11 +37,11 @@ import pandas as pd
 from book.kit import samples
 from book.kit.control import PLANT, POINT, assayed, fitted
 from reelib.cascade import HybridCascade, VirtualPlant, advise, reconcile
-from reelib.cascade.plant import ASSAYS
 from reelib.cascade.readings import best_stages
 from reelib.metrics import rmse
 from reelib.photo import ColorSensor, VirtualBench
 from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
+from reelib.virtual.steady_plant import ASSAYS
 
 rows, n_cases = (100, 6) if quick else (1000, n_cases)
 

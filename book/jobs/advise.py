@@ -41,12 +41,13 @@ import numpy as np
 import pandas as pd
 
 import reelib
-from reelib import columns, plots
+from reelib import plots
 from reelib.cascade import HybridCascade, VirtualPlant, advise, units
-from reelib.cascade.flows import FLOW_COLUMNS
+from reelib.cascade.case import FLOW_COLUMNS
 from reelib.cascade.reading_table import read_readings
-from reelib.report import Report
-from reelib.tables import read_sheet
+from reelib.io import columns
+from reelib.io.tables import read_sheet
+from reelib.jobs.report import Report
 
 plots.use_theme()
 files = {"model": model, "cases": cases, "readings": readings}

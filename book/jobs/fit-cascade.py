@@ -33,12 +33,15 @@ out: str = ""  # folder for the results
 # %% tags=["hide-input"]
 import pandas as pd
 
-from reelib import cascade, columns, plots, validation
-from reelib.assays import read_assays
-from reelib.cascade import flows, units
+from reelib import cascade, plots
+from reelib.cascade import case as flows
+from reelib.cascade import units
+from reelib.io import columns
+from reelib.io.assays import read_assays
+from reelib.io.tables import read_sheet
+from reelib.jobs import validation
+from reelib.jobs.report import Report
 from reelib.metrics import errors
-from reelib.report import Report
-from reelib.tables import read_sheet
 
 plots.use_theme()
 files = {"train": train, "unlabelled": unlabelled}

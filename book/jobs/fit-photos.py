@@ -30,12 +30,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from reelib import columns, photo, plots, validation
-from reelib.assays import read_assays
+from reelib import photo, plots
+from reelib.io import columns
+from reelib.io.assays import read_assays
+from reelib.io.tables import read_sheet
+from reelib.jobs import validation
+from reelib.jobs.report import Report
 from reelib.metrics import errors, rmse
 from reelib.photo.drawing import pictures
-from reelib.report import Report
-from reelib.tables import read_sheet
 
 LIMIT = 5  # per cent of the assay: what plants allow
 plots.use_theme()

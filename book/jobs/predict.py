@@ -33,9 +33,9 @@ import numpy as np
 import pandas as pd
 
 import reelib
-from reelib import columns
-from reelib.report import Report
-from reelib.tables import read_sheet
+from reelib.io import columns
+from reelib.io.tables import read_sheet
+from reelib.jobs.report import Report
 
 files = {"model": model, "table": table}
 report = Report("predict", out, files, list(files), ["predictions.csv"])
@@ -71,7 +71,7 @@ with report.about(table):
         faults, unused = [""] * len(X), [name for name in sheet.values if name not in X]
     else:
         from reelib.cascade import units
-        from reelib.cascade.flows import FLOW_COLUMNS
+        from reelib.cascade.case import FLOW_COLUMNS
 
         records = units.read_records(sheet.values, constants)
         needed = records.inputs(named or FLOW_COLUMNS)

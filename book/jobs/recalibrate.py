@@ -32,13 +32,15 @@ import numpy as np
 import pandas as pd
 
 import reelib
-from reelib import columns, plots, validation
-from reelib.assays import read_assays
+from reelib import plots
+from reelib.io import columns
+from reelib.io.assays import read_assays
+from reelib.io.tables import read_sheet
+from reelib.jobs import validation
+from reelib.jobs.report import Report
 from reelib.metrics import rmse
 from reelib.photo import ColorSensor, VirtualBench
 from reelib.photo.drawing import pictures
-from reelib.report import Report
-from reelib.tables import read_sheet
 
 plots.use_theme()
 files = {"model": model, "standards": standards}

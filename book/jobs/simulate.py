@@ -30,9 +30,10 @@ import numpy as np
 import pandas as pd
 
 from reelib import plots
-from reelib.cascade import flows, simulate, units
-from reelib.report import Report
-from reelib.tables import MAX_ROWS, read_sheet
+from reelib.cascade import case as flows
+from reelib.cascade import simulate, units
+from reelib.io.tables import MAX_ROWS, read_sheet
+from reelib.jobs.report import Report
 
 MAX_VALUES = 50_000_000
 plots.use_theme()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from reelib.cascade import HybridCascade, VirtualPlant
-from reelib.cascade.plant import ASSAYS
+from reelib.virtual.steady_plant import ASSAYS
 
 PLANT = VirtualPlant(
     extracted=("Nd",), ore={"Pr": 0.25, "Nd": 0.75}, betas={"beta_Nd_Pr": (1.4, 1.6)}, coupling=1.0

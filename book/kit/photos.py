@@ -16,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from book.kit import samples
 from reelib import plots
 from reelib.metrics import errors
-from reelib.photo.features import COLOUR, TEXTURE, hue_cut, unwrap_hue
-from reelib.photo.networks import LEAST_FEATURES, MRABCNN, measure
-from reelib.photo.selection import Selection, rf_rfecv
+from reelib.papers.features import COLOUR, TEXTURE, hue_cut, unwrap_hue
+from reelib.papers.mrab_cnn import LEAST_FEATURES, MRABCNN, measure
+from reelib.papers.selection import Selection, rf_rfecv
 from reelib.sweep import sweep
 
 PAPER = "MRAB-CNN"

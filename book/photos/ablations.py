@@ -34,9 +34,9 @@ from sklearn.isotonic import IsotonicRegression
 
 from book.kit import claims, photos, samples
 from reelib.metrics import rmse
+from reelib.papers.baselines import LSSVM
+from reelib.papers.features import COLOUR, TEXTURE
 from reelib.photo import VirtualBench
-from reelib.photo.baselines import LSSVM
-from reelib.photo.features import COLOUR, TEXTURE
 from reelib.plots import BLUE, COLORS, GREY
 
 size = {"epochs": epochs}

@@ -37,7 +37,7 @@ from xgboost import XGBRegressor
 
 import reelib
 from book.kit import claims, photos, samples, verdicts
-from reelib.photo.baselines import GAELM, LSSVM
+from reelib.papers.baselines import GAELM, LSSVM
 from reelib.plots import COLORS, INK
 
 if quick:

@@ -31,9 +31,9 @@ from matplotlib.patches import Rectangle
 from skimage.feature import graycomatrix, graycoprops
 
 from book.kit import samples
-from reelib.photo import features
-from reelib.photo.images import read_photo
-from reelib.photo.networks import measure
+from reelib.papers import features
+from reelib.papers.mrab_cnn import measure
+from reelib.photo.decoding import read_photo
 from reelib.photo.regions import find_liquid
 from reelib.plots import BLUE, INK, RED
 

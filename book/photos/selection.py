@@ -38,9 +38,9 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 from book.kit import claims, diagram, photos, verdicts
-from reelib.photo.baselines import ELM
-from reelib.photo.features import COLOUR, TEXTURE
-from reelib.photo.selection import rf_rfecv
+from reelib.papers.baselines import ELM
+from reelib.papers.features import COLOUR, TEXTURE
+from reelib.papers.selection import rf_rfecv
 from reelib.plots import BLUE, GREEN, GREY, INK, ORANGE, RED, SKY
 from reelib.sweep import sweep
 

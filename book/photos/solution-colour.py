@@ -32,8 +32,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from reelib.photo import VirtualBench, spectra
+from reelib.photo import VirtualBench
 from reelib.plots import BLUE, COLORS, GREEN, GREY, INK, ORANGE, RED
+from reelib.virtual import spectra
 
 nm = spectra.WAVELENGTHS
 
@@ -296,7 +297,7 @@ kit.figure(
 # concentration. If the law held, the three would be equal.
 
 # %% tags=["hide-cell"]
-from reelib.photo.profiles import to_linear
+from reelib.photo.icc import to_linear
 
 strengths = pd.Index([0.01, 0.1, 1.0], name="Pr, mol/L")
 blue = np.array([to_linear(bench.colour({"Pr": c}))[2] / bench.exposure for c in strengths])

@@ -19,7 +19,7 @@
 # ```
 #
 # The sets are not part of this project. `make validate DATA=<their folder>` runs the checks and
-# writes `data/outside.csv`, which this page shows. Models are fitted on training files or folds
+# writes `data/outside/`, which this page shows. Models are fitted on training files or folds
 # only, and all rows count unless the measure is about refusals.
 
 # %% tags=["parameters", "remove-cell"]
@@ -30,7 +30,7 @@ import pandas as pd
 
 from book import kit
 
-results = pd.read_csv(kit.DATA / "outside.csv")
+results = pd.concat(map(pd.read_csv, sorted(kit.DATA.glob("outside/*.csv"))), ignore_index=True)
 
 
 def aim(row: pd.Series) -> str:

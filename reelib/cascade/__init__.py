@@ -1,17 +1,5 @@
-"""Countercurrent cascades: simulate, design, fit to a plant, and advise."""
+"""Countercurrent cascades: simulate, design, fit to a plant, follow it in time, and advise."""
 
-from reelib.lazy import exports
+import lazy_loader
 
-__getattr__, __all__ = exports(
-    __name__,
-    {
-        "simulate": "steady",
-        "simulate_dynamics": "dynamics",
-        "design": "sizing",
-        "reconcile": "readings",
-        "advise": "advice",
-        "SAEMBDFFN": "networks",
-        "HybridCascade": "hybrid",
-        "VirtualPlant": "plant",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,13 +9,13 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import expit, logit, ndtr
 from sklearn.utils.validation import check_is_fitted
 
-from reelib.cascade.flows import Points
+from reelib.cascade.case import Points
 from reelib.cascade.reading_table import read_readings
 from reelib.cascade.readings import MISFIT, UNMODELLED, products, wanted_share, weigh
 from reelib.cascade.sizing import PRODUCTS, Purity, balanced_export, impurity_limits
 
 if TYPE_CHECKING:
-    from reelib.cascade.hybrid import HybridCascade
+    from reelib.cascade.hybrid.estimator import HybridCascade
 
 SIGMAS = 2.5
 CLOSE = 0.004

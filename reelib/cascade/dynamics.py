@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from reelib.cascade import integrator, steady
-from reelib.cascade.flows import Points, checked_points, raise_first
+from reelib.cascade import steady
+from reelib.cascade.case import Points, checked_points, raise_first
+from reelib.cascade.kernels import integrator
 from reelib.cascade.steady import MAX_VALUES, Chemistry, Profiles
 
 _BATCH = 200_000  # matrix entries among the cases followed together, which bounds the memory

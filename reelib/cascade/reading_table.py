@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from reelib.cascade.flows import ELEMENTS, numbers
+from reelib.cascade.case import ELEMENTS, numbers
 from reelib.cascade.quantities import PHASES, Quantities
 
 if TYPE_CHECKING:
-    from reelib.cascade.hybrid import HybridCascade
+    from reelib.cascade.hybrid.estimator import HybridCascade
 
 UNITS = {"fraction": 1.0, "percent": 0.01, "pct": 0.01, "%": 0.01}
 # Half of the 5 % error that plants allow a photo model, at full scale.

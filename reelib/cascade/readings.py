@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.interpolate import pchip_interpolate
 from scipy.special import entr, expit, ndtri, softmax
 
-from reelib.cascade.flows import Points, raise_first
+from reelib.cascade.case import Points, raise_first
 from reelib.cascade.quantities import PHASES, Quantities
 from reelib.cascade.reading_table import Readings, read_readings
 from reelib.cascade.steady import Profiles, Solution
 
 if TYPE_CHECKING:
-    from reelib.cascade.hybrid import HybridCascade
+    from reelib.cascade.hybrid.estimator import HybridCascade
 
 DRIFT = 0.01
 MISFIT = 5.0

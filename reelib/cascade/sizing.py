@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reelib.cascade.flows import MAX_STAGES, Points, raise_first, read_points
+from reelib.cascade.case import MAX_STAGES, Points, raise_first, read_points
 from reelib.cascade.steady import solve
 
 Purity = float | Sequence[float] | Mapping[str, float]

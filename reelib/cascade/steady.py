@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reelib.cascade import solver
-from reelib.cascade.flows import Points, checked_points, raise_first
+from reelib.cascade.case import Points, checked_points, raise_first
+from reelib.cascade.kernels import solver
 from reelib.cascade.quantities import Quantities
 
 MAX_VALUES = 500_000_000

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from reelib import columns
-from reelib.assays import read_assays
-from reelib.cascade.flows import feed_elements, numbers
-from reelib.tables import Sheet
+from reelib.cascade.case import feed_elements, numbers
+from reelib.io import columns
+from reelib.io.assays import read_assays
+from reelib.io.tables import Sheet
 
 # IUPAC's standard atomic weights, abridged, in g/mol.
 ATOMIC_WEIGHT = {

@@ -1,7 +1,5 @@
 """The contents of a solution, read from its photo."""
 
-from reelib.lazy import exports
+import lazy_loader
 
-__getattr__, __all__ = exports(
-    __name__, {"MRABCNN": "networks", "ColorSensor": "sensor", "VirtualBench": "bench"}
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

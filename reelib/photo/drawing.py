@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 
 from reelib import plots
 from reelib.photo import optics
-from reelib.photo.images import Box, Photo, measure_photos
+from reelib.photo.decoding import Box, Photo, measure_photos
 from reelib.photo.regions import find_liquid
 
 _WIDTH = 400  # pixels on the longer side of a picture

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from reelib.photo.images import Box, Photo, measure_photos
-from reelib.photo.profiles import to_linear
+from reelib.photo.decoding import Box, Photo, measure_photos
+from reelib.photo.icc import to_linear
 from reelib.photo.regions import Region, find_liquid
 
 SIDE, BOX_SIDE = 160, 16  # the fewest pixels kept across a photo and across a box

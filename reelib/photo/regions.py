@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from reelib.photo.images import Box, Photo, PhotoError
+from reelib.photo.decoding import Box, Photo, PhotoError
 
 SIDE = 160  # pixels on the longer side at which patches are found
 _SQUARE = np.ones((3, 3), np.uint8)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtri
 
-from reelib.photo.images import Photo
+from reelib.photo.decoding import Photo
 from reelib.photo.regions import Region
 
 COLUMNS = [*(f"{part}_{c}" for part in ("backdrop", "liquid") for c in "rgb"), "alone"]

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from reelib.cascade import VirtualPlant, simulate, solver
-from reelib.cascade.flows import Points, checked_points
+from reelib.cascade import VirtualPlant, simulate
+from reelib.cascade.case import Points, checked_points
+from reelib.cascade.kernels import solver
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import solve
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reelib.assays import read_assays
 from reelib.cascade import units
-from reelib.tables import read_sheet
+from reelib.io.assays import read_assays
+from reelib.io.tables import read_sheet
 
 METERS = dict(feed_l_min=10, feed_mol_l=1.5, organic_l_min=150, loading_mol_l=0.2)
 METERS |= dict(scrub_l_min=18, acid_mol_l=4)

@@ -1,7 +1,7 @@
 """Remake the saved models that the tests load: `python tests/models/make.py`.
 
 They stand for users' old files. If a change makes them fail, it breaks those files too, so raise
-`reelib.storage.VERSION` before remaking them.
+`reelib.io.model_files.VERSION` before remaking them.
 """
 
 import tempfile

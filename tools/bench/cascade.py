@@ -10,7 +10,7 @@ import numpy as np
 import stages
 
 from reelib.cascade import HybridCascade, VirtualPlant, simulate
-from reelib.cascade.flows import Points, checked_points
+from reelib.cascade.case import Points, checked_points
 from tools.bench.cascade_networks import keras_default_fit_seconds, keras_predict_seconds
 from tools.bench.timing import Row, seconds
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reelib import training
 from reelib.cascade import SAEMBDFFN, VirtualPlant
-from reelib.cascade.networks import Architecture
+from reelib.papers import training
+from reelib.papers.sae_mbdffn import Architecture
 from tools.bench.timing import Row, afresh, seconds
 
 EPOCHS = SAEMBDFFN().epochs

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 from reelib.cascade import VirtualPlant, simulate, simulate_dynamics
-from reelib.cascade.flows import Points, checked_points
+from reelib.cascade.case import Points, checked_points
 from tools.bench.timing import Row, seconds
 
 N_STAGES, HOURS = 60, np.linspace(0, 2000, 21)

@@ -19,9 +19,9 @@ from sklearn.feature_selection import RFECV
 from sklearn.preprocessing import scale
 
 from book.kit import samples
-from reelib import training
+from reelib.papers import training
+from reelib.papers.mrab_cnn import LEAST_FEATURES
 from reelib.photo import MRABCNN, VirtualBench
-from reelib.photo.networks import LEAST_FEATURES
 from tools.bench.timing import Row, seconds
 
 PROPERTIES = ["ASM", "contrast", "entropy", "homogeneity", "mean", "variance", "correlation"]

@@ -14,8 +14,8 @@ import pandas as pd
 from skimage import color, feature, filters
 from skimage import measure as regions
 
+from reelib.papers.mrab_cnn import Architecture
 from reelib.photo import ColorSensor, VirtualBench
-from reelib.photo.networks import Architecture
 from tools.bench.timing import Row, seconds
 
 TEXTURE = ["contrast", "dissimilarity", "homogeneity", "ASM", "correlation", "entropy"]

@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 import reelib
 from reelib.metrics import rmse
-from reelib.photo.networks import MRABCNN, measure
+from reelib.papers.mrab_cnn import MRABCNN, measure
 from tools.validate.result import Result
 
 SEEDS = range(5)

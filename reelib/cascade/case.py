@@ -1,0 +1,201 @@
+"""Operating points: from a table's columns to checked arrays."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from reelib.io.columns import ELEMENTS
+
+MAX_STAGES = 5000
+FLOW_COLUMNS = ["feed_mode", "extractant", "scrub", "feed_stage"]
+_NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
+
+
+class Points(NamedTuple):
+    """Operating points as arrays, a row each, with the elements from least to most extractable."""
+
+    elements: tuple[str, ...]
+    feed: np.ndarray
+    log_alpha: np.ndarray
+    feed_mode: np.ndarray
+    extractant: np.ndarray
+    scrub: np.ndarray
+    feed_stage: np.ndarray
+
+    @property
+    def export(self) -> np.ndarray:
+        """The share of the feed that leaves in the organic product."""
+        return self.extractant - self.scrub + self.feed_mode
+
+    def take(self, rows: Any) -> "Points":
+        """Select or repeat rows."""
+        return Points(self.elements, *(column[rows] for column in self[1:]))
+
+    def exporting(self, export: np.ndarray) -> "Points":
+        """Reach another export fraction by equal and opposite changes to the two flows."""
+        export = np.clip(export, 1e-9, 1 - 1e-9)
+        change = export - self.export
+        scrub = np.maximum(self.scrub - change / 2, np.maximum(self.feed_mode - export, 0))
+        return self._replace(extractant=scrub + export - self.feed_mode, scrub=scrub)
+
+
+def feed_elements(columns: Sequence[Any]) -> list[str]:
+    """The elements that have a `feed_` column, in the table's order."""
+    names = [str(name)[5:] for name in columns if str(name).startswith("feed_")]
+    paired = {part for pair in _pairs(columns) for part in pair}
+    return [name for name in names if name in (paired | set(ELEMENTS)) - _NOT_ELEMENTS]
+
+
+def chain(columns: Sequence[Any], need_betas: bool = True) -> tuple[str, ...]:
+    """Order the elements by the `beta_` columns or, without any, by atomic number."""
+    elements, pairs = feed_elements(columns), _pairs(columns)
+    if len(elements) < 2:
+        raise ValueError(f"the table needs two or more columns such as feed_La; it has {elements}")
+    ranked = sorted(elements, key=lambda name: ELEMENTS.index(name) if name in ELEMENTS else 99)
+    if not need_betas and set(pairs) <= set(zip(ranked[1:], ranked, strict=False)):
+        return tuple(ranked)
+    above = {lower: upper for upper, lower in pairs}
+    order = [name for name in elements if name not in above.values()][:1]
+    while order and order[-1] in above and len(order) <= len(pairs):
+        order.append(above[order[-1]])
+    if sorted(order) != sorted(elements) or len(pairs) != len(elements) - 1:
+        found = [f"beta_{upper}_{lower}" for upper, lower in pairs]
+        raise ValueError(
+            f"the beta columns {found} must chain the feed's elements {elements} from least to "
+            f"most extractable, such as {', '.join(beta_columns(ranked))}"
+        )
+    return tuple(order)
+
+
+def beta_columns(elements: Sequence[str]) -> list[str]:
+    """The names of the separation factors between neighbours."""
+    return [f"beta_{upper}_{lower}" for lower, upper in zip(elements, elements[1:], strict=False)]
+
+
+def numbers(cases: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """The named columns as floats; anything that is not a number becomes NaN."""
+    columns = list(map(str, cases.columns.tolist()))
+    for name in names:
+        if columns.count(name) != 1:
+            fault = "appears twice" if name in columns else "is missing"
+            raise ValueError(f"column {name} {fault}; the inputs are {', '.join(names)}")
+    places = [columns.index(name) for name in names]
+    # One conversion of the whole table is far quicker than picking columns, for a few rows.
+    block = cases.to_numpy()[:, places] if len(cases) < 100 else cases.iloc[:, places].to_numpy()
+    if block.dtype.kind not in "fiub":
+        block = pd.to_numeric(pd.Series(block.astype(object).ravel()), errors="coerce").to_numpy(
+            na_value=np.nan
+        )
+    return block.astype(float).reshape(len(cases), len(names))
+
+
+def read_points(
+    cases: pd.DataFrame,
+    n_stages: int,
+    elements: Sequence[str] | None = None,
+    betas: dict[str, float] | None = None,
+    feed_slack: float = 0.002,
+) -> tuple[Points, list[str]]:
+    """Read operating points, with "" or the fault for each row. `betas` stand in for columns."""
+    if not isinstance(cases, pd.DataFrame):
+        raise TypeError(f"cases must be a DataFrame with named columns, not {type(cases).__name__}")
+    if not (isinstance(n_stages, int | np.integer) and 2 <= n_stages <= MAX_STAGES):
+        raise ValueError(f"n_stages is {n_stages!r}; give a whole number from 2 to {MAX_STAGES}")
+    elements, betas = tuple(elements or chain(list(cases.columns))), betas or {}
+    feeds, factors = [f"feed_{name}" for name in elements], beta_columns(elements)
+    given = [name for name in feeds + factors + FLOW_COLUMNS if name not in betas]
+    column = dict(zip(given, numbers(cases, given).T, strict=True))
+    column |= {name: np.full(len(cases), value) for name, value in betas.items()}
+    faults = [""] * len(cases)
+
+    def require(good: np.ndarray, name: str, values: np.ndarray, cause: str) -> None:
+        for row in np.flatnonzero(~good):
+            faults[row] = faults[row] or f"column {name}: {cause.format(values[row])}"
+
+    for name in given:
+        require(np.isfinite(column[name]), name, column[name], "is blank or not a number")
+    for name in [*feeds, "extractant", "scrub"]:
+        require(column[name] >= 0, name, column[name], "{:g} is negative")
+    for name in factors:
+        within = (column[name] >= 1) & (column[name] <= 1e4)
+        cause = "{:g} is not from 1 to 10000; the column names the more extractable element first"
+        require(within, name, column[name], cause)
+    for name in (f"feed_{e}" for e in feed_elements(list(cases)) if e not in elements):
+        stray = np.nan_to_num(numbers(cases, [name])[:, 0])
+        require(stray == 0, name, stray, f"the feed may hold only {', '.join(elements)}")
+    feed = np.column_stack([column[name] for name in feeds])
+    mode, extractant, scrub, stage = (column[name] for name in FLOW_COLUMNS)
+    with np.errstate(all="ignore"):
+        total, export = feed.sum(axis=1), extractant - scrub + mode
+        summed = abs(total - 1) <= feed_slack
+        if not summed.all():
+            summed |= abs(total - 1) <= _rounding(feed, 2).sum(axis=1) + 1e-12
+        log_beta = np.log(np.column_stack([np.ones(len(feed)), *(column[b] for b in factors)]))
+        feed, log_alpha = feed / total[:, None], log_beta.cumsum(axis=1)
+    cause = "the feed's mole fractions sum to {:g}, not 1"
+    require(summed, " + ".join(feeds), total, cause)
+    require((mode == 0) | (mode == 1), "feed_mode", mode, "{:g} is not 0 (aqueous) or 1 (organic)")
+    whole = (stage >= 1) & (stage <= n_stages) & (stage == np.round(stage))
+    require(whole, "feed_stage", stage, f"{{:g}} is not a whole number from 1 to {n_stages}")
+    cause = (
+        "extractant and scrub give an organic fraction of {:.6g}, which must lie between 0 and 1"
+    )
+    require(export > 0, "scrub", export, cause)
+    require(export < 1, "extractant", export, cause)
+    return Points(elements, feed, log_alpha, mode, extractant, scrub, stage), faults
+
+
+def checked_points(cases: pd.DataFrame, n_stages: int) -> Points:
+    """Read operating points whose flows are exact, and raise for the first impossible one."""
+    points, faults = read_points(cases, n_stages)
+    for name, export in stated_exports(cases).items():
+        for row in np.flatnonzero(disagree(points, export)):
+            stated, implied = export[row], points.export[row]
+            stated, implied = (1 - stated, 1 - implied) if "aqueous" in name else (stated, implied)
+            cause = (
+                f"column {name}: {stated:.6g} disagrees with the flows, which give {implied:.6g}"
+            )
+            faults[row] = faults[row] or cause
+    raise_first(cases, faults)
+    return points
+
+
+def raise_first(cases: pd.DataFrame, faults: Sequence[str]) -> None:
+    """Raise an error that names the first faulty row, if there is one."""
+    if rows := [row for row, fault in enumerate(faults) if fault]:
+        more = f" ({len(rows) - 1} more rows have faults)" if rows[1:] else ""
+        raise ValueError(f"row {cases.index[rows[0]]}, {faults[rows[0]]}{more}")
+
+
+def stated_exports(cases: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The organic export fraction according to each of the two optional columns."""
+    names = [name for name in ("organic_fraction", "aqueous_fraction") if name in cases]
+    values = numbers(cases, names).T
+    return {n: v if "organic" in n else 1 - v for n, v in zip(names, values, strict=True)}
+
+
+def disagree(points: Points, export: np.ndarray) -> np.ndarray:
+    """Whether a stated export differs from the flows' by more than their written digits explain."""
+    apart = np.abs(export - points.export) > 1e-7
+    rows = np.flatnonzero(apart)
+    if rows.size:
+        written = (export[rows], points.extractant[rows], points.scrub[rows])
+        # A flow written as 2 or 1.75 is a round setting, not a coarse reading.
+        slack = _rounding(written[0], 2) + _rounding(written[1], 3) + _rounding(written[2], 3)
+        apart[rows] = np.abs(export - points.export)[rows] > slack + 1e-7
+    return apart
+
+
+def _rounding(values: np.ndarray, fewest_decimals: int) -> np.ndarray:
+    half_unit = np.zeros(values.shape)
+    for decimals in range(8, fewest_decimals - 1, -1):
+        half_unit[np.abs(values - values.round(decimals)) < 1e-12] = 0.5 * 10.0**-decimals
+    return half_unit
+
+
+def _pairs(columns: Sequence[Any]) -> list[tuple[str, str]]:
+    matches = (re.fullmatch(r"beta_([^_]+)_([^_]+)", str(name)) for name in columns)
+    return [(match[1], match[2]) for match in matches if match]

@@ -1,0 +1,1 @@
+"""The rigorous steady cascade, fitted to a plant."""

@@ -1,0 +1,1 @@
+"""Reading and writing: columns and units, cells, tables, logs and model files."""

@@ -1,0 +1,1 @@
+"""The `reelib run` command, the report, and the steps of each job."""

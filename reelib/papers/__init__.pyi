@@ -1,0 +1,2 @@
+from .mrab_cnn import MRABCNN as MRABCNN
+from .sae_mbdffn import SAEMBDFFN as SAEMBDFFN
