@@ -1,13 +1,13 @@
-"""What the four models share: targets with gaps, refusals, intervals and scoring.
+"""What the models share: whole fits, targets with gaps, refusals, intervals and scoring.
 
-A model keeps all that it learns in attributes whose names end in an underscore, as plain data
-(numbers, text, lists, dicts, arrays and tables). That is what `reelib.save` stores. Arrays must be
-contiguous, as they will be when loaded: NumPy rounds a product with a strided one differently.
+A model keeps all that it learns in attributes whose names end in an underscore. What it saves is
+the state of `reelib.io.model_files.Savable`.
 """
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,43 @@ from reelib.metrics import errors
 
 # A decorator for fits. On their small matrices, threads wait for each other longer than they work.
 one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Fit) -> Fit:
+    """Decorate `fit`, so that it starts unfitted and, if it fails, leaves the model as it was.
+
+    The decorator is one more frame for a warning's `stacklevel` to count.
+    """
+
+    @wraps(fit)
+    def whole_fit(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = vars(self)
+        self.__dict__ = {name: value for name, value in before.items() if not name.endswith("_")}
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:  # Ctrl-C too
+            self.__dict__ = before
+            raise
+
+    return cast(Fit, whole_fit)
+
+
+def integer_seed(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:
+    """A seed for NumPy, TensorFlow or scikit-learn, from any `random_state`. Call it once a fit.
+
+    An integer is its own seed. A generator is drawn from, and None gives a fresh seed.
+
+    >>> integer_seed(7), integer_seed(np.random.RandomState(0))
+    (7, 209652396)
+    """
+    limit = np.iinfo(np.int32).max
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(limit))
+    return int(np.random.default_rng(random_state).integers(limit))
 
 
 class Answer(NamedTuple):
@@ -63,19 +100,33 @@ class Model(RegressorMixin, BaseEstimator):
         return pd.DataFrame(columns | {"note": answer.doubts}, index=index)
 
     def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
-        """R² over the assays that were taken, averaged over the outputs. Doubted rows count."""
+        """R² over the assays that were taken, averaged over the outputs. Doubted rows count.
+
+        `y` may hold only some of the outputs, by name.
+        """
         if sample_weight is not None:
             raise ValueError("score takes no sample_weight")
         check_is_fitted(self)
         assays = read_assays(y)
-        predicted = self._answer(X).values
-        if isinstance(y, pd.DataFrame) and set(assays.names) <= set(self.outputs_):
-            predicted = predicted[:, [self.outputs_.index(name) for name in assays.names]]
+        if len(assays.values) != len(X):
+            raise ValueError(f"X has {len(X)} rows and y has {len(assays.values)}")
+        predicted = self._answer(X).values[:, self._positions(assays.names)]
         computed = ~np.isnan(predicted).any(axis=1)
         return float(errors(assays.exact[computed], predicted[computed])["R2"].mean())
 
     def _answer(self, X: Any) -> Answer:
         raise NotImplementedError
+
+    def _positions(self, names: list[str]) -> list[int]:
+        """Which outputs the columns of a `y` are: by name, or else all of them in order."""
+        if set(names) <= set(self.outputs_):
+            return [self.outputs_.index(name) for name in names]
+        if len(names) != len(self.outputs_):
+            raise ValueError(
+                f"y has {len(names)} of the model's {len(self.outputs_)} columns; give them all, "
+                f"or name each as one of {', '.join(self.outputs_)}"
+            )
+        return list(range(len(names)))
 
     def _take_targets(self, X: Any, y: Any) -> Assays:
         """Read `y` at the start of `fit`, and remember its names and shape."""

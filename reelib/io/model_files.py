@@ -1,4 +1,10 @@
-"""Model files: a zip archive of one JSON document and its `.npy` arrays, with nothing to run."""
+"""Model files: a zip archive of one JSON document and its `.npy` arrays, with nothing to run.
+
+The document holds the format's `version`, the `model`'s class, its `parameters` and its `state`.
+Each model says what its state is: see `Savable`. Format 1 held `fitted`, the model's attributes
+by name, in place of `state`. A model of that time has a static method
+`from_format_1(parameters, fitted)`, which returns today's parameters and state.
+"""
 
 import io
 import json
@@ -7,16 +13,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from reelib.io.files import naming, replacing
 
-VERSION = 1
+VERSION = 2
 MAX_UNPACKED = 256_000_000
 HOMES = {
+    "CascadeTwin": "reelib.cascade",
     "HybridCascade": "reelib.cascade",
     "SAEMBDFFN": "reelib.cascade",
     "ColorSensor": "reelib.photo",
@@ -24,18 +32,39 @@ HOMES = {
 }
 
 
-def save(model: Any, path: str | Path) -> None:
+class Savable(Protocol):
+    """What `save` and `load` need of a model.
+
+    Parameters and state are plain data: None, numbers, text, times, lists, tuples, dicts with text
+    keys, arrays and tables. Arrays should be contiguous, as they will be when loaded, since NumPy
+    rounds a product with a strided one differently.
+    """
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as in scikit-learn."""
+
+    def to_state(self) -> dict[str, Any]:
+        """All that `fit` learned, under keys that the method's docstring lists."""
+
+    @classmethod
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> Self:
+        """The fitted model with these parameters and this state."""
+
+
+def save(model: Savable, path: str | Path) -> None:
     """Write a fitted model. An earlier file of that name stays whole until the new one is."""
     kind = type(model).__name__
     if kind not in HOMES:
         raise TypeError(f"cannot save a {kind}; the models are {', '.join(HOMES)}")
-    fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
-    if not fitted:
-        raise ValueError(f"this {kind} is not fitted; call fit before save")
+    check_is_fitted(model, msg=f"this {kind} is not fitted; call fit before save")
     arrays: list[np.ndarray] = []
-    state = {"parameters": model.get_params(deep=False), "fitted": fitted}
     document = {"format": "reelib", "version": VERSION, "model": kind}
-    document |= {part: _pack(values, arrays) for part, values in state.items()}
+    document["parameters"] = _pack(model.get_params(deep=False), arrays)
+    if hasattr(model, "to_state"):
+        document["state"] = _pack(model.to_state(), arrays)
+    else:  # STOPGAP
+        fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
+        document |= {"version": 1, "fitted": _pack(fitted, arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.json", json.dumps(document, indent=1))
         for number, array in enumerate(arrays):
@@ -58,11 +87,18 @@ def load(path: str | Path) -> Any:
                 f"its format, version {version}, is newer than {VERSION}; upgrade reelib"
             )
         with _as_damage():
-            build = getattr(import_module(HOMES[document["model"]]), document["model"])
-            model = build(**_unpack(document["parameters"], archive))
-            fitted = _unpack(document["fitted"], archive)
-            vars(model).update({name: fitted[name] for name in fitted if _is_fitted_name(name)})
-    return model
+            kind = getattr(import_module(HOMES[document["model"]]), document["model"])
+            parameters = _unpack(document["parameters"], archive)
+            if version == 1:
+                fitted = _unpack(document["fitted"], archive)
+                if not hasattr(kind, "from_format_1"):  # STOPGAP
+                    model = kind(**parameters)
+                    vars(model).update(fitted)
+                    return model
+                parameters, state = kind.from_format_1(parameters, fitted)
+            else:
+                state = _unpack(document["state"], archive)
+            return kind.from_state(parameters, state)
 
 
 @contextmanager
@@ -73,10 +109,6 @@ def _as_damage() -> Iterator[None]:
         raise
     except Exception as error:  # zipfile, zlib, json and NumPy each fail in several ways
         raise ValueError(f"this is not a reelib model, or it is damaged ({error})") from error
-
-
-def _is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
 
 
 def _check_size(archive: zipfile.ZipFile) -> None:
@@ -104,6 +136,10 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"dict": {name: _pack(item, arrays) for name, item in value.items()}}
         case pd.Timestamp():
             return {"time": value.isoformat()}
+        case pd.Timedelta():
+            return {"duration": value.isoformat()}
+        case np.random.RandomState():
+            return {"random": _pack(value.get_state(), arrays)}
         case pd.Index():
             levels = [value.get_level_values(i).to_numpy() for i in range(value.nlevels)]
             return {"index": _pack([levels, list(value.names)], arrays)}
@@ -134,6 +170,12 @@ def _unpack(value: Any, archive: zipfile.ZipFile) -> Any:
             return tuple(items)
         case "time", text:
             return pd.Timestamp(text)
+        case "duration", text:
+            return pd.Timedelta(text)
+        case "random", position:
+            generator = np.random.RandomState()
+            generator.set_state(position)
+            return generator
         case "index", [[labels], [name]]:
             return pd.Index(labels, name=name, tupleize_cols=False)
         case "index", [levels, names]:
