@@ -66,7 +66,8 @@ def test_measured_transmittance_is_the_spectrums(tmp_path, setup):
     for nd, found in zip(SAMPLES["nd_percent"] / 100, light.liquid - light.panel, strict=True):
         absorbance = spectra.absorbance({"Pr": 1 - nd, "Nd": nd}, shift_nm=0.3)
         passed = 0.92 * 10 ** (-bench.path_cm * absorbance) @ lamp / lamp.sum(axis=0)
-        assert np.exp(found) == pytest.approx(passed, abs=0.015)
+        flare = 0.003  # the lens spreads 0.4 % of the frame's mean light over it
+        assert np.exp(found) == pytest.approx(passed + flare, abs=0.015)
 
 
 @pytest.mark.parametrize("background", ["dark", "none"])
