@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from reelib import gaussian_process as process
 from reelib.estimator import one_thread
+from reelib.photo import process
 
 Calibration = dict[str, Any]
 

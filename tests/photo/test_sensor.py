@@ -13,9 +13,8 @@ from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
 from sklearn.linear_model import LinearRegression
 
 import reelib
-from reelib import gaussian_process as process
 from reelib.metrics import errors, rmse
-from reelib.photo import ColorSensor, VirtualBench, drawing, optics
+from reelib.photo import ColorSensor, VirtualBench, drawing, optics, process
 from reelib.photo.decoding import read_photo
 from reelib.photo.regions import find_liquid
 
