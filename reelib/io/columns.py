@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-ELEMENTS = "La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho Er Tm Yb Lu Y Sc".split()  # noqa: SIM905
+from reelib.io.elements import ELEMENTS, SYMBOL, symbols
+
 SETTINGS = ["product_mode", "feed_mode", "extractant", "scrub", "feed_stage"]
 EXPORTS = ["organic_fraction", "aqueous_fraction"]
 METERS = ["feed_l_min", "feed_mol_l", "organic_l_min", "loading_mol_l", "scrub_l_min", "acid_mol_l"]
@@ -60,8 +62,41 @@ def recognise(headers: Sequence[str]) -> list[str]:
     return [name if "photo" in names or name not in BOX else "" for name in names]
 
 
+_ASSAY = re.compile(rf"(aqueous|organic)_(\d+)(?:_((?:{SYMBOL})+)(?:_in_((?:{SYMBOL})+))?)?")
+
+
+@dataclass(frozen=True)
+class AssayName:
+    """What an assay measures: the share of `elements` in `among`, in one phase of one stage.
+
+    No `elements` means the extracted ones, and no `among` means all.
+    """
+
+    phase: str
+    stage: int
+    elements: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        name = f"{self.phase}_{self.stage}"
+        name += f"_{''.join(self.elements)}" if self.elements else ""
+        return name + (f"_in_{''.join(self.among)}" if self.among else "")
+
+
+def parse_assay(name: str) -> AssayName | None:
+    """The parts of an assay's standard name, or None for any other column.
+
+    >>> parse_assay("aqueous_25_Nd_in_PrNd")
+    AssayName(phase='aqueous', stage=25, elements=('Nd',), among=('Pr', 'Nd'))
+    """
+    match = _ASSAY.fullmatch(name)
+    if not match:
+        return None
+    return AssayName(match[1], int(match[2]), symbols(match[3] or ""), symbols(match[4] or ""))
+
+
 def is_assay(name: str) -> bool:
-    return name.startswith(("organic_", "aqueous_")) and name.split("_")[1].isdigit()
+    return parse_assay(name) is not None
 
 
 def is_fraction(name: str) -> bool:
