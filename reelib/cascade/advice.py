@@ -170,7 +170,7 @@ class _Search(NamedTuple):
         if not len(rows):
             return np.empty((0, 2))
         points = self.points.take(np.tile(rows, 2))
-        points = points._replace(extractant=np.tile(extractant, 2), scrub=np.tile(scrub, 2))
+        points = points.replace(extractant=np.tile(extractant, 2), scrub=np.tile(scrub, 2))
         export = np.clip(points.export + self.offsets(rows, extractant).ravel(), 1e-6, 1 - 1e-6)
         solution = self.hybrid.solve(points.exporting(export))
         shares, sd = self.hybrid.respond(solution, products(self.hybrid), spread=self.caution > 0)

@@ -1,8 +1,10 @@
 """Operating points: from a table's columns to checked arrays."""
 
+import dataclasses
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,41 @@ import pandas as pd
 from reelib.io.columns import ELEMENTS
 
 MAX_STAGES = 5000
+MAX_BETA = 1e4
 FLOW_COLUMNS = ["feed_mode", "extractant", "scrub", "feed_stage"]
+# From least to most extracted by P507: by atomic number, with Y between Ho and Er, and Sc last.
+P507_ORDER = tuple("La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho Y Er Tm Yb Lu Sc".split())  # noqa: SIM905
 _NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
 
+Cases = pd.DataFrame | Mapping[str, Any]
 
-class Points(NamedTuple):
-    """Operating points as arrays, a row each, with the elements from least to most extractable."""
+
+def export_fraction(extractant: Any, scrub: Any, feed_mode: Any) -> Any:
+    """The share of the feed that leaves in the organic product: S − W, plus 1 for an organic feed.
+
+    >>> export_fraction(extractant=2.0, scrub=1.75, feed_mode=0)
+    0.25
+    """
+    return extractant - scrub + feed_mode
+
+
+def extractant_for(export: Any, scrub: Any, feed_mode: Any) -> Any:
+    """The extractant that gives this export fraction with this scrub."""
+    return scrub + export - feed_mode
+
+
+def scrub_for(export: Any, extractant: Any, feed_mode: Any) -> Any:
+    """The scrub that gives this export fraction with this extractant."""
+    return extractant + feed_mode - export
+
+
+@dataclass(frozen=True)
+class Points:
+    """Operating points as arrays, a row each, with the elements from least to most extractable.
+
+    `feed` (mole fractions) and `log_alpha` are shaped (row, element). `extractant` and `scrub` are
+    Xu's S and W, in moles per mole of feed. `feed_stage` counts from 1.
+    """
 
     elements: tuple[str, ...]
     feed: np.ndarray
@@ -25,21 +56,55 @@ class Points(NamedTuple):
     scrub: np.ndarray
     feed_stage: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.feed)
+
     @property
     def export(self) -> np.ndarray:
         """The share of the feed that leaves in the organic product."""
-        return self.extractant - self.scrub + self.feed_mode
+        return export_fraction(self.extractant, self.scrub, self.feed_mode)
+
+    @property
+    def log_beta(self) -> np.ndarray:
+        """ln of the separation factors between neighbours, shaped (row, pair)."""
+        return self.log_alpha[..., 1:] - self.log_alpha[..., :-1]
+
+    def cut(self, extracted: Sequence[str]) -> np.ndarray:
+        """The extracted elements' share of each feed: the export of a perfect separation."""
+        return self.feed @ np.array([name in extracted for name in self.elements])
+
+    def replace(self, **fields: Any) -> "Points":
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **fields)
 
     def take(self, rows: Any) -> "Points":
         """Select or repeat rows."""
-        return Points(self.elements, *(column[rows] for column in self[1:]))
+        return Points(
+            elements=self.elements,
+            feed=self.feed[rows],
+            log_alpha=self.log_alpha[rows],
+            feed_mode=self.feed_mode[rows],
+            extractant=self.extractant[rows],
+            scrub=self.scrub[rows],
+            feed_stage=self.feed_stage[rows],
+        )
 
     def exporting(self, export: np.ndarray) -> "Points":
         """Reach another export fraction by equal and opposite changes to the two flows."""
         export = np.clip(export, 1e-9, 1 - 1e-9)
-        change = export - self.export
-        scrub = np.maximum(self.scrub - change / 2, np.maximum(self.feed_mode - export, 0))
-        return self._replace(extractant=scrub + export - self.feed_mode, scrub=scrub)
+        least_scrub = np.maximum(scrub_for(export, 0, self.feed_mode), 0)
+        scrub = np.maximum(self.scrub - (export - self.export) / 2, least_scrub)
+        return self.replace(extractant=extractant_for(export, scrub, self.feed_mode), scrub=scrub)
+
+
+def as_table(cases: Cases) -> pd.DataFrame:
+    """A table as it is, or a dict as one case. Lists in a dict give a case for each entry."""
+    if isinstance(cases, Mapping):
+        several = any(np.ndim(value) for value in cases.values())
+        return pd.DataFrame(dict(cases) if several else [dict(cases)])
+    if not isinstance(cases, pd.DataFrame):
+        raise TypeError(f"cases must be a DataFrame or a dict, not {type(cases).__name__}")
+    return cases
 
 
 def feed_elements(columns: Sequence[Any]) -> list[str]:
@@ -49,25 +114,60 @@ def feed_elements(columns: Sequence[Any]) -> list[str]:
     return [name for name in names if name in (paired | set(ELEMENTS)) - _NOT_ELEMENTS]
 
 
-def chain(columns: Sequence[Any], need_betas: bool = True) -> tuple[str, ...]:
-    """Order the elements by the `beta_` columns or, without any, by atomic number."""
+def chain(
+    columns: Sequence[Any], need_betas: bool = True, order: Sequence[str] | None = None
+) -> tuple[str, ...]:
+    """The feed's elements from least to most extractable.
+
+    The `beta_` columns decide. What they leave open follows `order`, or else P507's order.
+
+    >>> chain(["feed_Er", "feed_Ho", "feed_Y"], need_betas=False)
+    ('Ho', 'Y', 'Er')
+    >>> chain(["feed_Er", "feed_Ho", "feed_Y", "beta_Ho_Y"], need_betas=False)
+    ('Y', 'Ho', 'Er')
+    """
     elements, pairs = feed_elements(columns), _pairs(columns)
     if len(elements) < 2:
         raise ValueError(f"the table needs two or more columns such as feed_La; it has {elements}")
-    ranked = sorted(elements, key=lambda name: ELEMENTS.index(name) if name in ELEMENTS else 99)
-    if not need_betas and set(pairs) <= set(zip(ranked[1:], ranked, strict=False)):
-        return tuple(ranked)
-    above = {lower: upper for upper, lower in pairs}
-    order = [name for name in elements if name not in above.values()][:1]
-    while order and order[-1] in above and len(order) <= len(pairs):
-        order.append(above[order[-1]])
-    if sorted(order) != sorted(elements) or len(pairs) != len(elements) - 1:
-        found = [f"beta_{upper}_{lower}" for upper, lower in pairs]
+    if order is not None and (len(set(order)) < len(order) or not set(elements) <= set(order)):
         raise ValueError(
-            f"the beta columns {found} must chain the feed's elements {elements} from least to "
+            f"order is {order!r}; list each of {elements} once, from least to most extractable"
+        )
+    rank = {name: place for place, name in enumerate(P507_ORDER if order is None else order)}
+    ranked = sorted(elements, key=lambda name: rank.get(name, len(rank)))
+
+    # The βs join the elements into runs. Y's place depends on the extractant, so a run is ranked
+    # by its other elements.
+    above = {lower: upper for upper, lower in pairs}
+    runs = [[name] for name in ranked if name not in above.values()]
+    for run in runs:
+        while run[-1] in above and len(run) <= len(pairs):
+            run.append(above[run[-1]])
+    leaders = {run[0]: run[1] if run[0] == "Y" and run[1:] else run[0] for run in runs}
+    runs.sort(key=lambda run: rank.get(leaders[run[0]], len(rank)))
+    found = [name for run in runs for name in run]
+
+    complete = sorted(found) == sorted(elements) and len(above) == len(pairs)
+    if not complete or (need_betas and len(runs) > 1) or (order is not None and found != ranked):
+        given = [f"beta_{upper}_{lower}" for upper, lower in pairs]
+        raise ValueError(
+            f"the beta columns {given} must chain the feed's elements {elements} from least to "
             f"most extractable, such as {', '.join(beta_columns(ranked))}"
         )
-    return tuple(order)
+    return tuple(found)
+
+
+def cut_index(elements: Sequence[str], extracted: Sequence[str]) -> int:
+    """How many elements stay in the aqueous product. The extracted ones must top the order."""
+    cut = len(elements) - len(set(extracted))
+    if not 0 < cut < len(elements) or set(elements[cut:]) != set(extracted):
+        choices = [",".join(elements[first:]) for first in range(len(elements) - 1, 0, -1)]
+        raise ValueError(
+            f"extracted is {extracted!r}, but the organic takes the most extractable elements, "
+            f"and the order is {' < '.join(elements)}; choose {' or '.join(choices[:4])}"
+            f"{' and so on' if choices[4:] else ''}, or give another order"
+        )
+    return cut
 
 
 def beta_columns(elements: Sequence[str]) -> list[str]:
@@ -120,7 +220,7 @@ def read_points(
     for name in [*feeds, "extractant", "scrub"]:
         require(column[name] >= 0, name, column[name], "{:g} is negative")
     for name in factors:
-        within = (column[name] >= 1) & (column[name] <= 1e4)
+        within = (column[name] >= 1) & (column[name] <= MAX_BETA)
         cause = "{:g} is not from 1 to 10000; the column names the more extractable element first"
         require(within, name, column[name], cause)
     for name in (f"feed_{e}" for e in feed_elements(list(cases)) if e not in elements):
@@ -129,7 +229,7 @@ def read_points(
     feed = np.column_stack([column[name] for name in feeds])
     mode, extractant, scrub, stage = (column[name] for name in FLOW_COLUMNS)
     with np.errstate(all="ignore"):
-        total, export = feed.sum(axis=1), extractant - scrub + mode
+        total, export = feed.sum(axis=1), export_fraction(extractant, scrub, mode)
         summed = abs(total - 1) <= feed_slack
         if not summed.all():
             summed |= abs(total - 1) <= _rounding(feed, 2).sum(axis=1) + 1e-12

@@ -84,8 +84,8 @@ def read_readings(table: pd.DataFrame, cases: pd.DataFrame, hybrid: "HybridCasca
 
     keys = np.column_stack([phase == "organic", stage - 1, inside, outside]).astype(int)
     distinct, which = np.unique(keys, axis=0, return_inverse=True)
-    shares = distinct[:, 2:].reshape(-1, 2, len(elements)).astype(float)
-    wanted = Quantities(distinct[:, :2].copy(), shares)
+    shares = distinct[:, 2:].reshape(-1, 2, len(elements)).astype(bool)
+    wanted = Quantities(distinct[:, 0], distinct[:, 1], shares[:, 0], shares[:, 1])
     return Readings(known[named].to_numpy(), which.ravel(), value, sd, wanted)
 
 

@@ -87,7 +87,7 @@ def design(
     raise_first(table, ["" if value > 0 else flat for value in log_beta])
     scrub = 1 / np.expm1(table.k.to_numpy() * log_beta) + points.feed_mode * (1 - wanted)
     scrub = np.maximum(scrub, points.feed_mode - export)
-    points = points._replace(extractant=scrub + export - points.feed_mode, scrub=scrub)
+    points = points.replace(extractant=scrub + export - points.feed_mode, scrub=scrub)
     sizes = [_fewest_stages(points.take([row]), cut, limits) for row in range(len(table))]
     far = f"the purities need more than {MAX_STAGES} stages; lower k or the purity"
     raise_first(table, [far if np.isnan(size[0]) else "" for size in sizes])
@@ -122,7 +122,7 @@ def _fewest_stages(point: Points, cut: int, limits: np.ndarray) -> tuple[float, 
         low, high = 1, n_stages
         while True:
             stages = np.unique(np.linspace(low, high, 12).round())
-            trials = point.take(np.zeros(len(stages), int))._replace(feed_stage=stages)
+            trials = point.take(np.zeros(len(stages), int)).replace(feed_stage=stages)
             _, aqueous, organic = solve(trials, n_stages).profiles
             strays = np.array([organic[:, -1, :cut].sum(axis=1), aqueous[:, 0, cut:].sum(axis=1)])
             best = int(np.nan_to_num(strays.sum(axis=0), nan=2).argmin())

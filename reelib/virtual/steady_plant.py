@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.cascade.case import Points, beta_columns, checked_points
+from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Profiles, Solution, settle, strictly
 
 # Published shares by weight; within this group they are close enough to serve as mole shares.
@@ -84,7 +85,7 @@ class VirtualPlant:
         cases["feed_stage"] = rng.integers(middle - reach, middle + reach + 1, n)
         return cases.assign(organic_fraction=export, aqueous_fraction=(1 - export).round(5))
 
-    def chemistry(self, points: Points, aqueous: np.ndarray) -> np.ndarray:
+    def chemistry(self, points: Points, aqueous: np.ndarray) -> StageSettings:
         """Every stage's true settings, as `steady.solve` takes them, given the aqueous profile."""
         stage = np.arange(1, self.n_stages + 1)
         scrubbing = stage > points.feed_stage[:, None]
@@ -98,7 +99,7 @@ class VirtualPlant:
         alpha = np.exp(np.cumsum(np.pad(log_beta, ((0, 0), (0, 0), (1, 0))), axis=2))
         heaviness = aqueous @ np.linspace(0, 1, len(points.elements))
         loading = 1 + 0.08 * self.coupling * np.tanh(3 * (heaviness - 0.5))
-        return np.dstack([alpha, efficiency, loading])
+        return StageSettings(alpha, efficiency, circulation=loading)
 
     def solve(self, points: Points, start: Solution | None = None) -> Solution:
         """The true steady state of checked points."""

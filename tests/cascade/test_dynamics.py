@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from reelib.cascade import VirtualPlant, simulate, simulate_dynamics
+from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Profiles
 
 CASE = dict(feed_Ce=0.5, feed_Pr=0.2, feed_Nd=0.3, beta_Pr_Ce=2.0, beta_Nd_Pr=1.5)
@@ -54,7 +55,7 @@ def test_ideal_stages_agree_with_scipy():
 
 def test_inefficient_stages_agree_with_scipy():
     def chemistry(points, aqueous):
-        return np.tile([*ALPHA, 0.8, 1.0], (len(aqueous), 10, 1))
+        return StageSettings(np.tile(ALPHA, (len(aqueous), 1, 1)), efficiency=0.8, circulation=1.0)
 
     def rates(state):
         x, y = state

@@ -9,6 +9,7 @@ from reelib.cascade import VirtualPlant, simulate
 from reelib.cascade.case import Points, checked_points
 from reelib.cascade.kernels import solver
 from reelib.cascade.quantities import Quantities
+from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import solve
 
 FEED = {"feed_La": 0.30, "feed_Ce": 0.45, "feed_Pr": 0.06, "feed_Nd": 0.19}
@@ -86,30 +87,56 @@ def test_a_real_plant_balances_and_obeys_murphree():
     solution = plant.solve(checked_points(plant.cases(20), 60))
     _, aqueous, organic = solution.profiles
     assert worst_imbalance(solution.points, aqueous, organic) < 1e-9
-    ideal = solution.stages[..., :4] * aqueous
+    ideal = solution.settings.alpha * aqueous
     ideal /= ideal.sum(axis=2, keepdims=True)
-    reached = organic[:, :-1] + solution.stages[:, 1:, 4:5] * (ideal[:, 1:] - organic[:, :-1])
+    efficiency = solution.settings.efficiency[:, 1:, None]
+    reached = organic[:, :-1] + efficiency * (ideal[:, 1:] - organic[:, :-1])
     assert_allclose(organic[:, 1:], reached, rtol=1e-9)
 
 
 def test_slopes_match_finite_differences():
     plant = VirtualPlant(coupling=1)
     base = plant.solve(checked_points(plant.cases(4), 60))
-    names = ["aqueous_1", "organic_15", "aqueous_33_Pr", "organic_60"]
+    names = ["aqueous_1", "organic_15", "aqueous_33_Pr", "aqueous_40_Nd_in_PrNd", "organic_60"]
     wanted = Quantities.named(names, base.points.elements, plant.extracted, 60)
 
-    def logits(points, stages):
-        return wanted.logits(*solve(points, 60, stages).profiles[1:])
+    def logits(points, settings):
+        return wanted.logits(solve(points, 60, settings))
 
-    nudge = np.random.default_rng(0).normal(0, 1e-6, base.stages.shape)
-    moved = base.stages * np.exp(nudge)
-    moved[..., 4] = base.stages[..., 4] + nudge[..., 4]
-    by_setting, by_export = base.slopes(wanted)
-    start = logits(base.points, base.stages)
-    expected = np.einsum("rmjk,rjk->rm", by_setting, nudge)
+    rng, now = np.random.default_rng(0), base.settings
+    alpha, (efficiency, circulation) = (
+        rng.normal(0, 1e-6, (4, 60, 4)),
+        rng.normal(0, 1e-6, (2, 4, 60)),
+    )
+    moved = StageSettings(
+        now.alpha * np.exp(alpha),
+        now.efficiency + efficiency,
+        now.circulation * np.exp(circulation),
+    )
+    slopes, start = base.slopes(wanted), logits(base.points, now)
+    expected = np.einsum("rqje,rje->rq", slopes.log_alpha, alpha)
+    expected += np.einsum("rqj,rj->rq", slopes.efficiency, efficiency)
+    expected += np.einsum("rqj,rj->rq", slopes.log_circulation, circulation)
     assert_allclose(logits(base.points, moved) - start, expected, rtol=1e-3, atol=1e-9)
     shifted = base.points.exporting(base.points.export + 1e-9)
-    assert_allclose(logits(shifted, base.stages) - start, by_export * 1e-9, rtol=0.05, atol=1e-8)
+    assert_allclose(logits(shifted, now) - start, slopes.export * 1e-9, rtol=0.05, atol=1e-8)
+
+
+def test_a_dict_is_one_case_or_a_case_for_each_entry_of_its_lists():
+    table = pd.DataFrame([POINT, POINT | {"scrub": 1.76}])
+    assert_allclose(simulate(POINT).organic, simulate(table[:1]).organic)
+    assert_allclose(simulate(POINT | {"scrub": [1.75, 1.76]}).organic, simulate(table).organic)
+
+
+def test_a_share_may_be_of_some_elements_only():
+    profiles = simulate(POINT)
+    _, ce, pr, nd = profiles.aqueous[0, 24]
+    names = ["aqueous_25_Nd_in_PrNd", "aqueous_25_PrNd", "aqueous_25_CePr_in_NdPrCe"]
+    expected = [nd / (pr + nd), pr + nd, (ce + pr) / (ce + pr + nd)]
+    assert_allclose(profiles.table(names).iloc[0], expected)
+    for name in ("aqueous_25_Nd_in_LaCe", "aqueous_25_Nd_in_Nd", "aqueous_25_Nd_in_NdSm"):
+        with pytest.raises(ValueError, match=f"column {name}"):
+            profiles.table([name])
 
 
 def test_columns_are_found_by_name_and_elements_ordered_by_the_betas():

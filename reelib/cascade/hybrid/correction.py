@@ -72,12 +72,12 @@ def apply(found: dict[str, Any], features: np.ndarray, physics: np.ndarray) -> n
 def bend(profiles: Profiles, assayed: Quantities, targets: np.ndarray) -> Profiles:
     """Move profiles to the targets, and stages between in part. Unassayed products stay put."""
     phases, stages = np.array(profiles[1:]), np.arange(profiles.aqueous.shape[1])
-    kinds = np.column_stack([assayed.places[:, 0], assayed.masks[:, 0]]).astype(int)
+    kinds = np.column_stack([assayed.phase, assayed.inside]).astype(int)
     for kind in np.unique(kinds, axis=0):
         phase, inside = phases[kind[0]], kind[1:].astype(bool)
         columns = np.flatnonzero((kinds == kind).all(axis=1))
-        columns = columns[np.argsort(assayed.places[columns, 1])]
-        at = assayed.places[columns, 1]
+        columns = columns[np.argsort(assayed.stage[columns])]
+        at = assayed.stage[columns]
         knots = np.union1d(at, stages[[0, -1]])
         hats = np.array([np.interp(stages, knots, knots == stage) for stage in at])
         share, rest = phase @ inside + 1e-300, phase @ ~inside + 1e-300

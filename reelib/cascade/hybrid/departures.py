@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from reelib.cascade.case import Points
 from reelib.cascade.quantities import Quantities
+from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Solution
 
 _USUAL_EFFICIENCY_LOGIT = 2.5
@@ -82,16 +83,15 @@ class Departures(NamedTuple):
         features[..., -1] = (aqueous @ (2 * np.arange(n) / (n - 1) - 1)) ** 2
         return features
 
-    def chemistry(self, points: Points, aqueous: np.ndarray) -> np.ndarray:
+    def chemistry(self, points: Points, aqueous: np.ndarray) -> StageSettings:
         """Every stage's settings, as `steady.solve` takes them."""
         n = aqueous.shape[2]
         fields = self._weigh(self.features(points, aqueous)).clip(-4, 12)
         power = np.exp(np.minimum(fields[..., : n - 1] + fields[..., n - 1 : n], 2))
         log_beta = (points.log_alpha[:, 1:] - points.log_alpha[:, :-1])[:, None] * power
-        stages = np.ones_like(fields)
-        stages[..., 1:n] = np.exp(log_beta.cumsum(axis=2))
-        stages[..., n], stages[..., n + 1] = expit(fields[..., n]), np.exp(fields[..., n + 1])
-        return stages
+        alpha = np.ones(aqueous.shape)
+        alpha[..., 1:] = np.exp(log_beta.cumsum(axis=2))
+        return StageSettings(alpha, expit(fields[..., n]), np.exp(fields[..., n + 1]))
 
     def slopes(self, solution: Solution, wanted: Quantities) -> tuple[np.ndarray, np.ndarray]:
         """Slopes of each quantity's logit in the weights and in the export fraction.
@@ -99,17 +99,19 @@ class Departures(NamedTuple):
         They hold the composition features still. That feedback is a small part of each slope, and
         leaving it out changes a fit's path far more than its end.
         """
-        rows, _, n_stages, n = solution.phases.shape
-        by_weight = np.empty((rows, len(wanted.places), len(self.weights)))
+        rows, n_stages, n = solution.aqueous.shape
+        by_weight = np.empty((rows, len(wanted), len(self.weights)))
         by_export = np.empty(by_weight.shape[:2])
-        size = max(1, 1_000_000 // (len(wanted.places) * n_stages * (n + 2)))
+        size = max(1, 1_000_000 // (len(wanted) * n_stages * (n + 2)))
         for part in (slice(start, start + size) for start in range(0, rows, size)):
             chunk = solution.take(part)
-            raw, by_export[part] = chunk.slopes(wanted)
-            by_pair, settings = raw[..., 1:n] @ np.tri(n - 1), chunk.stages[:, None]
-            raw[..., : n - 1] = by_pair * np.diff(np.log(settings[..., :n]))
+            by, efficiency = chunk.slopes(wanted), chunk.settings.efficiency[:, None]
+            raw, by_export[part] = np.empty((*by.efficiency.shape, n + 2)), by.export
+            by_pair = by.log_alpha[..., 1:] @ np.tri(n - 1)
+            raw[..., : n - 1] = by_pair * chunk.settings.log_beta[:, None]
             raw[..., n - 1] = raw[..., : n - 1] @ np.ones(n - 1)
-            raw[..., n] *= settings[..., n] * (1 - settings[..., n])
+            raw[..., n] = by.efficiency * efficiency * (1 - efficiency)
+            raw[..., n + 1] = by.log_circulation
             by_field = raw.swapaxes(2, 3)
             shared = by_field @ self.features(chunk.points, chunk.profiles.aqueous)[:, None]
             blocks = shared, by_field[:, :, n - 1 : n + 1]

@@ -16,6 +16,7 @@ from reelib.cascade.hybrid.departures import Departures, conditions, priors
 from reelib.cascade.hybrid.fitting import Calibration, Records
 from reelib.cascade.kernels import solver
 from reelib.cascade.quantities import Quantities
+from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import FAULTS, Profiles, Solution, settle
 from reelib.estimator import Answer, IntervalModel, one_thread
 from reelib.io.assays import Assays
@@ -127,7 +128,7 @@ class HybridCascade(IntervalModel):
         start = dict.fromkeys(self.unknown_betas_, 2.0)
         return read_points(cases, self.n_stages, self.elements_, start, feed_slack=0.02)
 
-    def chemistry(self, points: Points, aqueous: np.ndarray) -> np.ndarray:
+    def chemistry(self, points: Points, aqueous: np.ndarray) -> StageSettings:
         """Every stage's fitted settings, as `steady.solve` takes them."""
         return self._departures().chemistry(points, aqueous)
 
@@ -145,7 +146,7 @@ class HybridCascade(IntervalModel):
         self, solution: Solution, wanted: Quantities, spread: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Each quantity's logit and, if asked, its standard deviation from the fitted weights."""
-        logits = wanted.logits(*self.profiles_of(solution)[1:])
+        logits = wanted.logits(self.profiles_of(solution))
         if not spread:
             return logits, None
         slopes = self._departures().slopes(solution, wanted)[0]
@@ -170,7 +171,7 @@ class HybridCascade(IntervalModel):
         prior = priors(self.n_stages, [name not in self.unknown_betas_ for name in names])
         self.typical_ = np.median(conditions(points), axis=0)
         plant = Departures(self.n_stages, self.typical_, np.zeros(len(prior.size)))
-        phase, stage = wanted.places.T
+        phase, stage = wanted.phase, wanted.stage
         products = stage == phase * (self.n_stages - 1)
         prior = prior.followed_by(*meters.bias_priors(len(self.elements_)), fragile=True)
         prior = prior._replace(size=prior.size * (1e-6 if freedom == "none" else 1))
@@ -187,7 +188,7 @@ class HybridCascade(IntervalModel):
         sample = fit.solution.take(np.flatnonzero(fit.solved)[:500])
         features = plant.features(sample.points, sample.profiles.aqueous)
         self.stage_worth_ = fit.stage_worth(features.mean(axis=0))
-        betas = np.exp(np.diff(np.log(sample.stages[..., :-2])).mean(axis=(0, 1)))
+        betas = np.exp(sample.settings.log_beta.mean(axis=(0, 1)))
         self.betas_ = dict(zip(names, betas.tolist(), strict=True))
         inputs = self._features(points)
         self.input_range_ = np.array([inputs.min(axis=0), inputs.max(axis=0)])
@@ -309,7 +310,7 @@ class HybridCascade(IntervalModel):
         return np.hypot(self.scatter_, slope * doubt * (not self.leans_on_data_))
 
     def _outputs(self, solution: Solution) -> np.ndarray:
-        fractions = expit(self._quantities().logits(*solution.profiles[1:]))
+        fractions = expit(self._quantities().logits(solution))
         if not self.correction_:
             return fractions
         physics = noise.stretch(fractions, self.floor_)

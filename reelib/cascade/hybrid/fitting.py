@@ -93,7 +93,7 @@ class Calibration:
         return worth + slopes @ (weights - self.weights)[:n], slopes @ covariance[:n, :n] @ slopes.T
 
     def _logits(self, solution: Solution) -> np.ndarray:
-        return self.wanted.logits(*solution.profiles[1:])
+        return self.wanted.logits(solution)
 
     def _plant(self, weights: np.ndarray) -> Departures:
         return self.departures._replace(weights=weights[: self.n_departures])
@@ -147,7 +147,8 @@ class Calibration:
         cut, reach = export[rows] - gap, np.arcsinh(0.03 / impurity)
         for place in np.linspace(-1, 1, 15):
             moved = cut + impurity * np.sinh(place * reach)
-            trial = solve(trial.points.exporting(moved), self.departures.n_stages, *trial[1:3])
+            points = trial.points.exporting(moved)
+            trial = solve(points, self.departures.n_stages, trial.settings, trial.splits)
             better = (found := distance(trial, rows)) < least
             least[better], export[rows[better]] = found[better], moved[better]
         self.solution = self._solve(self.weights, export, self.solution)

@@ -1,1 +1,30 @@
-"""The compiled solver and integrator."""
+"""The compiled solver and integrator, and the decorator that compiles them."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()
+
+
+class _KernelCache(FunctionCache):
+    """numba's cache watches a function's own file only, though it stores the callees' code too."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(sig, codegen), _DIGEST)
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile with numba, and keep the code until its own file or any in this folder changes."""
+    dispatcher = njit(nogil=True, error_model="numpy", fastmath={"contract", "arcp"})(function)
+    # numba raises this if it can write nowhere. Each process then compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function)
+    return cast(_Function, dispatcher)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reelib.cascade.kernels.solver import Array, compiled, eliminate
+from reelib.cascade.kernels import compiled
+from reelib.cascade.kernels.solver import Array, eliminate
 
 # ROS34PW2, with the coefficients of PETSc's TSROSWRA34PW2. It is a W-method, so it keeps its order
 # although the Jacobian leaves out how the chemistry follows the profile.
@@ -46,6 +47,26 @@ class Progress(NamedTuple):
         work = [np.zeros((rows, *shape)) for shape in shapes]
         clock, counts = np.tile([0.0, stride], (rows, 1)), np.zeros((rows, 2), int)
         return cls(*[state.copy(), state.copy(), *work, clock, counts])
+
+    @property
+    def time(self) -> Array:
+        """How far each case has got."""
+        return self.clock[:, 0]
+
+    @property
+    def stalled(self) -> Array:
+        """Whether each case's steps have shrunk to nothing."""
+        return ~(self.clock[:, 1] > 0)
+
+    @property
+    def reported(self) -> Array:
+        """How many of the times each case has passed."""
+        return self.counts[:, 0]
+
+    @property
+    def aqueous(self) -> Array:
+        """The aqueous profiles at which the rates are wanted next."""
+        return self.probe[:, :, 0]
 
 
 @compiled

@@ -9,9 +9,9 @@ makes the two sections agree, element by element and in logarithms, at the feed 
 import math
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+from reelib.cascade.kernels import compiled
+
 SOLVED, UNPLACED, FAILED = 0, 1, 2
 Array = np.ndarray
 
