@@ -2,22 +2,24 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cv2
 import numpy as np
 import pandas as pd
-import pi_heif
+from numpy.typing import ArrayLike
 from PIL import Image, UnidentifiedImageError
 
-from reelib.photo import jpeg
-from reelib.photo.icc import to_srgb
+from reelib.photo.icc import UnsupportedEncoding
+from reelib.photo.image_files import ImageFile, open_image
 
 MAX_PIXELS = 160_000_000
 _MOST_KEPT = 13_000_000  # pixels held in floating point, however small a box is
+CLIPPING_LEVEL = 0.99  # of the file's range: JPEG's ringing keeps a burnt patch just short of 1
 BOX_COLUMNS = ["x", "y", "width", "height"]
 
 Box = tuple[int, int, int, int]
@@ -55,25 +57,32 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
     max_step
         The most that the photo may be reduced by.
     """
+    with _opened(path) as image:
+        step = _step(image.size, side, max_step)
+        pixels, done = image.decode(step, exact)
+        rgb = _upright(_shrink(pixels, step // done), image.orientation)
+        clipped = cv2.inRange(rgb, (-1,) * 3, (CLIPPING_LEVEL,) * 3) == 0
+        return Photo(image.space.to_srgb(rgb), step, clipped, image.coding)
+
+
+def time_taken(path: str | Path) -> pd.Timestamp:
+    """When a photo was taken, by the camera's own clock (EXIF DateTimeOriginal), or NaT."""
+    with _opened(path) as image:
+        text = image.taken.strip("\0 ")
+    return pd.to_datetime(text, format="%Y:%m:%d %H:%M:%S", errors="coerce")
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[ImageFile]:
+    """Open an image. Any failure, here or in the block, becomes a `PhotoError`."""
     try:
         with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:
-            heic = pi_heif.is_supported(file)
-            image: Any = (
-                pi_heif.open_heif(file, convert_hdr_to_8bit=False)
-                if heic
-                else Image.open(file, formats=["JPEG", "PNG", "TIFF"])
-            )
+            image = open_image(file)
             if image.size[0] * image.size[1] > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            step = 2 ** int(np.log2(np.clip(max(image.size) / side, 1, max_step)))
-            while image.size[0] * image.size[1] > _MOST_KEPT * step**2:
-                step *= 2
-            step = min(step, 2 ** int(np.log2(min(image.size))))
-            rgb = _shrink(np.asarray(image), step) if heic else _decode(image, path, step, exact)
-            clipped = cv2.inRange(rgb, (-9,) * 3, (0.99,) * 3) == 0
-            steps = [table[0] for table in getattr(image, "quantization", {}).values()]
-            coding = "HEIC" if heic else f"JPEG {steps}" if steps else "lossless"
-            return Photo(to_srgb(rgb, image.info), step, clipped, coding)
+            yield image
+    except UnsupportedEncoding as error:
+        raise PhotoError(f"{path} {error}") from None
     except FileNotFoundError:
         raise PhotoError(f"there is no file {path}; check the path") from None
     except UnidentifiedImageError:
@@ -86,31 +95,13 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
         raise PhotoError(f"{path} cannot be read ({error}); save or copy it again") from None
 
 
-def _decode(image: Any, path: str | Path, step: int, exact: bool) -> np.ndarray:
-    if image.mode in ("CMYK", "LAB", "F", "I"):
-        raise ValueError(f"its pixels are in mode {image.mode}, and must be RGB")
-    if image.format == "TIFF":  # both decoders turn a TIFF upright themselves
-        deep, turn = max(image.tag_v2.get(258, [1])) > 8, 1
-    else:
-        deep = ";16" in str(image.tile[0].args)
-        # Pillow's PNG reader would decode every pixel to look for a late EXIF chunk.
-        turn = Image.Image.getexif(image).get(274, 1)
-    if deep:  # Pillow keeps only 8 of the 16 bits
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        if pixels is None:
-            raise ValueError("its pixels are damaged")
-        return _upright(_shrink(pixels, step)[..., ::-1], turn)
-    width, height = image.size
-    size = width // step, height // step
-    scaled = image.draft("RGB", size)  # a JPEG decoder can do some of the reducing
-    done = round(width / scaled[1][2]) if scaled else 1
-    if exact and jpeg.is_ycbcr(image):
-        pixels = jpeg.decode(Path(path).read_bytes(), size, image)
-    else:
-        plain = image.mode == "RGB" and not image.has_transparency_data
-        pixels = np.asarray(image if plain else image.convert("RGBA"))
-    pixels = _shrink(pixels[: height // done, : width // done], step // done)
-    return _upright(pixels, image.getexif().get(274, 1))
+def _step(size: tuple[int, int], side: int, max_step: int) -> int:
+    """The power of two by which to reduce a photo of this width and height."""
+    width, height = size
+    step = 2 ** int(np.log2(np.clip(max(size) / side, 1, max_step)))
+    while width * height > _MOST_KEPT * step**2:
+        step *= 2
+    return min(step, 2 ** int(np.log2(min(size))))
 
 
 def _shrink(pixels: np.ndarray, step: int) -> np.ndarray:
@@ -169,7 +160,7 @@ def measure_photos(
             continue
         for row in rows:
             try:
-                results[row] = measure(photo, _reduced_box(boxes[row], photo))
+                results[row] = measure(photo, reduced_box(boxes[row], photo))
             except PhotoError as error:
                 reasons[row] = str(error)
     return results, reasons
@@ -187,7 +178,9 @@ def _boxes(table: pd.DataFrame) -> np.ndarray:
     return np.where(np.isnan(numbers) & ~blank.to_numpy(), np.inf, numbers)
 
 
-def _reduced_box(box: np.ndarray, photo: Photo) -> Box | None:
+def reduced_box(box: ArrayLike, photo: Photo) -> Box | None:
+    """A box in the file's pixels as one in those of `photo.rgb`. A box of NaN gives None."""
+    box = np.asarray(box, dtype=float)
     if np.isnan(box).all():
         return None
     size = np.array(photo.rgb.shape[1::-1])

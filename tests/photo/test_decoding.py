@@ -3,16 +3,18 @@ import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pandas as pd
 import pillow_heif
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 from scipy.fft import idctn
 
-from reelib.photo.decoding import PhotoError, measure_photos, read_photo
+from reelib.photo.decoding import PhotoError, measure_photos, read_photo, time_taken
 from reelib.photo.icc import from_linear, to_linear
 
 COLOURS = np.array([[(150, 180, 90), (190, 150, 200), (90, 90, 90)], [(200, 200, 200)] * 3])
@@ -110,8 +112,6 @@ def test_exif_rotation_matches_pillow(tmp_path, suffix, turn):
 
 @pytest.mark.parametrize("turn", [3, 6])
 def test_sixteen_bit_tiff_is_turned_once(tmp_path, turn):
-    import tifffile
-
     deep = SCENE.astype(np.uint16) * 257
     tifffile.imwrite(tmp_path / "a.tif", deep, extratags=[(274, "H", 1, turn)])
     assert np.allclose(centres(tmp_path / "a.tif"), np.rot90(COLOURS, {3: 2, 6: -1}[turn]))
@@ -215,3 +215,145 @@ def test_the_walk_gives_each_row_a_result_or_a_reason(tmp_path):
 @settings(derandomize=True, database=None)
 def test_the_srgb_curve_inverts(level):
     assert from_linear(to_linear(np.array(level))) == pytest.approx(level, abs=1e-6)
+
+
+DEEP = SCENE.astype(np.uint16) * 257
+
+
+@pytest.mark.parametrize("pixels", [SCENE, DEEP])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_tiff_in_planes_or_with_white_as_zero(tmp_path, pixels, compression):
+    path, top = tmp_path / "a.tif", np.iinfo(pixels.dtype).max
+    options = {"photometric": "rgb", "planarconfig": "separate", "compression": compression}
+    tifffile.imwrite(path, np.moveaxis(pixels, 2, 0), **options)
+    assert np.allclose(centres(path), COLOURS)
+    tifffile.imwrite(path, top - pixels[..., 0], photometric="miniswhite", compression=compression)
+    assert np.allclose(centres(path), COLOURS[..., [0, 0, 0]])
+
+
+def test_a_tiff_of_twelve_bits_tiles_or_extra_samples(tmp_path):
+    path, half = tmp_path / "a.tif", np.full(SCENE.shape[:2], 2**15, np.uint16)
+    infrared = np.where(SCENE[..., 0] == 200, 0, half)
+    for pixels, options in [
+        (np.rint(SCENE / 255 * 4095).astype(np.uint16), {"bitspersample": 12}),
+        (DEEP, {"tile": (32, 32), "byteorder": ">", "bigtiff": True}),
+        (np.dstack([DEEP // 2, half]), {"extrasamples": ["assocalpha"]}),
+        (np.dstack([DEEP, infrared]), {"extrasamples": ["unspecified"]}),
+    ]:
+        tifffile.imwrite(path, pixels, photometric="rgb", **options)
+        assert np.allclose(centres(path), COLOURS, atol=0.04), options
+
+
+@pytest.mark.parametrize("name", ["a.dng", "a.NEF", "renamed.tif"])
+@pytest.mark.parametrize("tags", [[], [(50706, "B", 4, (1, 4, 0, 0))]])
+def test_a_raw_file_is_not_read_from_its_thumbnail(tmp_path, name, tags):
+    with tifffile.TiffWriter(tmp_path / name) as file:
+        file.write(SCENE, subfiletype=1, subifds=1, extratags=tags)
+        file.write(DEEP[..., 0], photometric="cfa")
+    with pytest.raises(PhotoError, match="camera raw file"):
+        read_photo(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "cause"),
+    [
+        (SCENE, {"subfiletype": 1}, "thumbnail"),
+        (np.float32(SCENE), {"photometric": "rgb"}, "floating-point"),
+        (np.int16(SCENE), {"photometric": "rgb"}, "signed"),
+        (DEEP[..., [0, 1, 2, 0]], {"photometric": "separated"}, "SEPARATED pixels"),
+        (SCENE[..., [0, 1, 2, 0]], {"photometric": "separated"}, "CMYK pixels"),
+        (DEEP, {"photometric": "cielab"}, "CIELAB pixels"),
+    ],
+)
+def test_other_tiffs_are_refused_by_name(tmp_path, pixels, options, cause):
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
+    with pytest.raises(PhotoError, match=cause):
+        read_photo(tmp_path / "a.tif")
+
+
+def png(path, pixels, early=(), late=()):
+    """Write a PNG with more chunks, each a name and its data, before and after its pixels."""
+
+    def packed(chunks):
+        return b"".join(
+            struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+            for name, data in chunks
+        )
+
+    plain = cv2.imencode(".png", pixels[..., ::-1])[1].tobytes()
+    path.write_bytes(plain[:33] + packed(early) + plain[33:-12] + packed(late) + plain[-12:])
+    return path
+
+
+@pytest.mark.parametrize(("transfer", "name"), [(16, "PQ"), (18, "HLG")])
+def test_high_dynamic_range_is_refused_by_name(tmp_path, transfer, name):
+    heic = pillow_heif.from_bytes("RGB;16", (144, 96), DEEP.tobytes())
+    heic.save(tmp_path / "a.heic", color_primaries=9, transfer_characteristics=transfer)
+    png(tmp_path / "a.png", DEEP, [(b"cICP", bytes([9, transfer, 0, 1]))])
+    for path in tmp_path.iterdir():
+        with pytest.raises(PhotoError, match=f"HDR photo .{name}"):
+            read_photo(path)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 1 / 1.8])
+def test_a_pngs_gamma_is_undone(tmp_path, gamma):
+    encoded = np.rint(65535 * to_linear(SCENE / 255) ** gamma).astype(np.uint16)
+    chunk = b"gAMA", struct.pack(">I", round(1e5 * gamma))
+    assert np.allclose(centres(png(tmp_path / "a.png", encoded, [chunk])), COLOURS, atol=0.02)
+    overruled = png(tmp_path / "a.png", SCENE, [chunk, (b"sRGB", b"\0")])
+    assert np.allclose(centres(overruled), COLOURS)
+
+
+def test_a_pngs_usual_marks_of_srgb_change_nothing(tmp_path):
+    points = struct.pack(">8I", 31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
+    chunks = [(b"gAMA", struct.pack(">I", 45455)), (b"cHRM", points)]
+    assert np.allclose(centres(png(tmp_path / "a.png", SCENE, chunks)), COLOURS)
+
+
+def test_display_p3_however_declared_matches_colour_science(tmp_path):
+    import colour
+
+    coded = {"apply_cctf_decoding": True, "apply_cctf_encoding": True}
+    wanted = 255 * colour.RGB_to_RGB(COLOURS / 255, "Display P3", "sRGB", **coded)
+    points = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
+    for chunk in [
+        (b"cHRM", points),
+        (b"cICP", bytes([12, 13, 0, 1])),
+        (b"iCCP", b"P3\0\0" + zlib.compress(p3_profile())),
+    ]:
+        assert np.allclose(centres(png(tmp_path / "a.png", DEEP, [chunk])), wanted, atol=0.1)
+
+
+def test_a_profile_of_tables_is_applied_in_floating_point(tmp_path):
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T
+    xyz = (corners @ np.array(P3)) * np.where(corners.all(axis=1), 1, 0.8)[:, None]
+    ends = struct.pack(">6H", *[0, 65535] * 3)
+    table = b"mft2" + bytes(4) + bytes([3, 3, 2, 0]) + fixed(np.eye(3).ravel())
+    table += struct.pack(">2H", 2, 2) + ends
+    table += np.rint(xyz.clip(0) * 32768).astype(">u2").tobytes() + ends
+    body = p3_profile()[4:128] + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+    icc = struct.pack(">I", 4 + len(body)) + body
+    options = {"colorspace": "rgb", "outcolorspace": "rgb", "intent": 1}
+    wanted = imagecodecs.cms_transform(
+        np.float32(COLOURS / 255), icc, imagecodecs.cms_profile("srgb"), **options
+    )
+    found = centres(save(Image.fromarray(SCENE), tmp_path / "a.png", icc_profile=icc))
+    assert np.allclose(found, 255 * wanted, atol=0.05)
+
+
+@pytest.mark.parametrize("pixels", [SCENE, DEEP])
+def test_a_pngs_exif_may_follow_its_pixels(tmp_path, pixels):
+    exif = Image.Exif()
+    exif[274] = 6
+    path = png(tmp_path / "a.png", pixels, late=[(b"eXIf", exif.tobytes()[6:])])
+    assert np.allclose(centres(path), np.rot90(COLOURS, -1))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".heic"])
+def test_the_time_taken_is_the_cameras_clock(tmp_path, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a{suffix}"
+    exif[306] = "2026:06:06 06:06:06"  # when the file was last edited
+    assert time_taken(save(Image.fromarray(SCENE), path, exif=exif.tobytes())) is pd.NaT
+    exif[0x8769] = {36867: "2026:03:04 08:15:30", 36881: "+08:00"}
+    save(Image.fromarray(SCENE), path, exif=exif.tobytes())
+    assert time_taken(path) == pd.Timestamp("2026-03-04 08:15:30")
