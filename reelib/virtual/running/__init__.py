@@ -1,0 +1,1 @@
+"""A mixer-settler cascade in time, with mass-action chemistry, meters and a laboratory."""
