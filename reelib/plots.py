@@ -1,21 +1,38 @@
 """One theme and one set of colours for every figure, and the plots that several pages share."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-PALETTE = sns.color_palette("colorblind").as_hex()
+# seaborn's "colorblind" palette.
+PALETTE = [
+    *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),
+    *("#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"),
+]
 BLUE, ORANGE, GREEN, RED, PURPLE, BROWN, PINK, GREY, YELLOW, SKY = PALETTE
 INK = "#262626"
 
+# Seventeen colours cannot all be told apart, so each element also has a marker. Neighbours in the
+# order of extraction, which cross in a profile, differ in both.
+ELEMENT_COLORS = {
+    **{"La": BLUE, "Ce": ORANGE, "Pr": GREEN, "Nd": PURPLE, "Pm": GREY, "Sm": RED, "Eu": SKY},
+    **{"Gd": BROWN, "Tb": "#332288", "Dy": "#999933", "Ho": "#882255", "Y": INK, "Er": "#44aa99"},
+    **{"Tm": "#ee6677", "Yb": "#117733", "Lu": "#7f5fd0", "Sc": "#663311"},
+}
+ELEMENT_MARKERS = dict(zip(ELEMENT_COLORS, "osD^vPX*<>phdosD^", strict=True))
+LINE_STYLES = ["-", "--", ":", "-."]
+MOST_WITHOUT_MARKERS = 5
+LEGEND_ROWS = 12
+
 # Names that share a colour never share a figure.
 COLORS = {
-    **{"La": BLUE, "Ce": ORANGE, "Pr": GREEN, "Nd": PURPLE, "organic": RED, "aqueous": SKY},
+    **ELEMENT_COLORS,
+    **{"organic": RED, "aqueous": SKY},
     **{"truth": INK, "mean predictor": GREY, "stage alone": GREY, "ideal cascade": PINK},
     **{"HybridCascade": BLUE, "SAE-MBDFFN": RED, "MBDNN": ORANGE, "SAE-DNN": PURPLE, "DNN": SKY},
     **{"BPNN": BROWN, "SVR": GREY, "tree ensemble": GREEN},
@@ -25,17 +42,52 @@ COLORS = {
 
 
 def use_theme() -> None:
-    """Apply the book's seaborn theme."""
+    """Apply the book's look: seaborn's white grid, without the second that importing it takes."""
     look = {
         "figure.figsize": (7, 3.4),
         "figure.dpi": 100,
         "figure.constrained_layout.use": True,
+        "font.size": 10.8,
+        "axes.labelsize": 10.8,
+        "axes.titlesize": 10.8,
+        "axes.linewidth": 1.25,
+        "axes.prop_cycle": plt.cycler(color=PALETTE),
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "xtick.labelsize": 9.9,
+        "ytick.labelsize": 9.9,
         "grid.color": "#e8e8e8",
-        "legend.frameon": False,
+        "grid.linewidth": 1,
+        "legend.fontsize": 9.9,
+        "legend.title_fontsize": 10.8,
+        "patch.edgecolor": "white",
+        "patch.force_edgecolor": True,
     }
-    sns.set_theme(context="notebook", style="whitegrid", palette=PALETTE, font_scale=0.9, rc=look)
+    plt.style.use(["seaborn-v0_8-whitegrid", look])
+
+
+def element_style(element: str, position: int = 0, marked: bool = True) -> dict[str, Any]:
+    """An element's colour and marker, as keywords of `plot`. Other names go by their `position`."""
+    color = ELEMENT_COLORS.get(element, PALETTE[position % len(PALETTE)])
+    if not marked:
+        return {"color": color}
+    markers = list(ELEMENT_MARKERS.values())
+    marker = ELEMENT_MARKERS.get(element, markers[position % len(markers)])
+    return {"color": color, "marker": marker, "markersize": 5, "markevery": 0.12}
+
+
+def side_legend(ax: Axes) -> None:
+    """Put the legend beside the axes, in as many columns as it needs."""
+    entries = len(ax.get_legend_handles_labels()[1])
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), ncols=1 + (entries - 1) // LEGEND_ROWS)
+
+
+def share_legend(axes: Sequence[Axes]) -> None:
+    """Replace the legends of panels that show the same things with one for the figure."""
+    for ax in axes:
+        if legend := ax.get_legend():
+            legend.remove()
+    axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
 
 
 def literal(text: object) -> str:
@@ -54,17 +106,17 @@ def profile(
     ax = ax or plt.subplots()[1]
     fractions = getattr(profiles, phase)
     stages = np.arange(1, fractions.shape[1] + 1)
-    styles = ["-", "--", ":", "-."]
-    for i, element in enumerate(profiles.elements):
-        if elements is None or element in elements:
-            color = COLORS.get(element, PALETTE[i % len(PALETTE)])
-            for k, case in enumerate(fractions):
-                label = None if k else literal(element)
-                ax.plot(stages, case[:, i], styles[k % 4], color=color, label=label)
-    for k, name in enumerate(() if labels is None else labels):
-        ax.plot([], [], styles[k % 4], color=INK, label=literal(name))
+    shown = [name for name in profiles.elements if elements is None or name in elements]
+    for element in shown:
+        position = profiles.elements.index(element)
+        style = element_style(element, position, marked=len(shown) > MOST_WITHOUT_MARKERS)
+        for number, (case, line) in enumerate(zip(fractions, cycle(LINE_STYLES))):
+            label = None if number else literal(element)
+            ax.plot(stages, case[:, position], linestyle=line, label=label, **style)
+    for name, line in zip(() if labels is None else labels, cycle(LINE_STYLES)):
+        ax.plot([], [], linestyle=line, color=INK, label=literal(name))
     ax.set(xlabel="Stage", ylabel=f"Mole fraction, {phase} phase", xlim=(1, len(stages)))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    side_legend(ax)
     return ax
 
 

@@ -2,186 +2,252 @@
 
 import base64
 import io
-import math
-import os
-import tempfile
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from html import escape
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
-from IPython.display import HTML, Image, display
+from markupsafe import Markup
 
-from reelib.io.files import naming, new_folder, replacing, split_sheet
-from reelib.io.model_files import save
-from reelib.io.tables import write_csv
+from reelib.display import readable, render, show_html, table_html, take_figure
+from reelib.display.tables import Format
+from reelib.io.account import Account
+from reelib.io.files import naming, new_folder
+from reelib.jobs import console, results
+from reelib.jobs.parameters import JobParameters
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #262626; background: #fff;
-       max-width: 50rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
-.answer { border-left: 4px solid #0173b2; background: #eef5fa; padding: .7rem 1rem }
-.book-caption, footer { color: #595959; font-size: .9rem } .wide { overflow-x: auto }
-img { max-width: 100% } table { border-collapse: collapse; font-size: .9rem }
-th, td { padding: .2rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
-"""
+P = TypeVar("P", bound=JobParameters)
+
+MAX_COLUMNS = 18  # a label and each of the 17 rare earths
+MAX_NAMES = 12
+MAX_COLUMNS_READ = 80
+THUMBNAIL_PIXELS = 240
+_COLUMNS_READ = "How the columns were read"
 
 
-class Report:
+@dataclass(frozen=True)
+class Setting:
+    """A parameter as the report lists it."""
+
+    name: str
+    value: str
+    is_default: bool
+    help: str
+
+
+class Report(Generic[P]):
     """One run of a job. Every text is escaped, and no result is written until `finish`.
 
-    `files` holds the job's file parameters, of which `needs` must be given unless none is.
+    A step begins with `section`, which empties that section, so that a cell can be run again.
+    What is said before the first section stands right under the answer.
     """
 
-    def __init__(
-        self, job: str, out: str, files: Mapping[str, str], needs: list[str], writes: list[str]
-    ) -> None:
-        self.job, self.files = job, {name: path for name, path in files.items() if path}
-        self.is_example = not self.files
-        if self.files and (missing := [name for name in needs if name not in self.files]):
-            raise ValueError(f"{job} also needs the parameter {missing[0]}, which names a file")
-        if self.is_example and not out:
-            self._scratch = tempfile.TemporaryDirectory()
-            out = self._scratch.name
-        self.folder = Path(out or new_folder(f"{job}-results"))
+    def __init__(self, given: P) -> None:
+        self.given = given
+        self.is_example = given.is_example
+        self.folder = results.choose_folder(given)
         self._examples = new_folder(self.folder / "example")
-        for path in self.files.values():
-            for target in (self.folder / name for name in [*writes, "report.html"]):
-                if target.exists() and target.samefile(split_sheet(path)[0]):
-                    raise ValueError(f"this would overwrite its input {path}; choose another out")
-        self._answer, self._parts = "", list[str]()
+        self._answer = ""
+        self._details: Sequence[str] = ()
+        self._sections: dict[str, dict[str, Markup]] = {"": {}}
+        self._current = ""
 
     def example(self, name: str, contents: Any = None) -> str:
         """Give a path in the `example` folder, where a new user finds files to copy the form of."""
         self._examples.mkdir(parents=True, exist_ok=True)
         if contents is not None:
-            _write(contents, self._examples / name)
+            results.write(contents, self._examples / name)
         return str(self._examples / name)
+
+    def use_example(self, **values: Any) -> P:
+        """The parameters, with the example's value for each that the user did not state."""
+        lacking = {name: value for name, value in values.items() if not self.given.is_stated(name)}
+        self.given = replace(self.given, **lacking)
+        return self.given
+
+    @property
+    def draft(self) -> Path:
+        """Where a reader may draft a `columns` file. It never replaces one that was filled in."""
+        names = (f"columns-{number}.csv" if number > 1 else "columns.csv" for number in count(1))
+        return next(self.folder / name for name in names if not (self.folder / name).exists())
 
     def progress(self, text: str) -> None:
         """Tell whoever is waiting at the command line."""
-        if "REELIB_PROGRESS" in os.environ:
-            print(text, flush=True)
+        console.tell(text)
 
-    def answer(self, text: str) -> None:
-        """State the result, with which the report opens."""
+    def answer(self, text: str, *details: str) -> None:
+        """State the result, and any paragraphs of its conditions.
+
+        The report opens with it, and the notebook and the command end with it.
+        """
         self._answer = ("Simulated example. " if self.is_example else "") + text
-        display(HTML(f'<p class="answer"><strong>{escape(self._answer)}</strong></p>'))
+        self._details = [detail for detail in details if detail]
 
-    def heading(self, text: str) -> None:
-        """Start a section of the report; the notebook has its own headings."""
-        self._parts.append(f"<h2>{escape(text)}</h2>")
+    def section(self, title: str) -> None:
+        """Begin a section of the report, or begin it afresh. The notebook has its own headings."""
+        self._sections[title] = {}
+        self._current = title
 
     def say(self, text: str) -> None:
         """Add a paragraph."""
-        self._add(f"<p>{escape(text)}</p>")
+        self._add(text, Markup("<p>{}</p>").format(text))
 
     def warn(self, text: str) -> None:
-        """Add a paragraph that is also shown at the command line."""
-        self.say(text)
+        """Add a paragraph that stands out, and is also shown at the command line."""
+        self._add(text, Markup('<p class="warning">{}</p>').format(text))
         self.progress(text)
 
-    def unused(self, names: list[str]) -> None:
+    def unused(self, names: Sequence[str]) -> None:
         """List the columns that played no part, so that a misspelt header is noticed."""
         if names:
-            self.warn(f"Columns not used: {', '.join(names)}.")
+            more = f", and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
+            text = f"Columns not used: {', '.join(names[:MAX_NAMES])}{more}."
+            self.say(text)
+            self.progress(text)
 
-    def table(self, frame: pd.DataFrame, caption: str, digits: int = 4, most: int = 20) -> None:
-        """Add the first rows of a table."""
+    def columns(self, *accounts: Account, unused: Sequence[str] | None = None) -> None:
+        """Add the section on how the columns were read. Doubtful values go under the answer.
 
-        def cell(value: Any) -> str:
-            if isinstance(value, str):
-                return f'<td style="text-align: left">{escape(value)}</td>'
-            if not isinstance(value, float):
-                return f"<td>{escape(str(value))}</td>"
-            # A purity of 0.99999 is not 1.
-            nines = int(-math.log10(1 - value)) if 0.99 < value < 1 else 0
-            return f"<td>{'–' if math.isnan(value) else f'{value:.{max(digits, nines + 2)}g}'}</td>"
+        `unused` replaces the readers' own list, for a job that uses more columns or fewer.
+        """
+        self._current = ""
+        for query in (query for account in accounts for query in account.queries):
+            self.warn(query)
+        self.section(_COLUMNS_READ)
+        if accounts:
+            read = Account([column for it in accounts for column in it.columns], [], [])
+            caption = "Check each column's unit and range against what you know of it."
+            self.table(read.table(), caption, most=MAX_COLUMNS_READ)
+        unread = [name for account in accounts for name in account.unused]
+        self.unused(unread if unused is None else unused)
 
-        words, left = frame.select_dtypes(exclude=["number", "bool"]), ' style="text-align: left"'
-        head = "".join(f"<th{left * (name in words)}>{escape(str(name))}</th>" for name in frame)
-        rows = frame.head(most).itertuples(index=False)
-        body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str,
+        digits: int = 4,
+        most: int = 20,
+        formats: Mapping[Any, Format] | None = None,
+    ) -> None:
+        """Add the first `most` rows of a table, without its index.
+
+        Floats have `digits` significant figures, unless `formats` gives their column a format
+        such as "{:+.1f}", or a function such as `reelib.display.per_cent`.
+        """
         if len(frame) > most:
             caption += f" The first {most} of {len(frame):,} rows are shown."
-        table = f'<table class="dataframe"><thead><tr>{head}</tr></thead>{body}</table>'
-        self._add(f'<div class="wide">{table}</div>{self._caption(caption)}')
+        if frame.shape[1] > MAX_COLUMNS:
+            caption += f" The first {MAX_COLUMNS} of {frame.shape[1]:,} columns are shown."
+        shown = frame.iloc[:most, :MAX_COLUMNS]
+        default = partial(readable, digits=digits)
+        html = table_html(shown, self._caption(caption), formats or {}, default=default)
+        self._add(html, html)
 
     def figure(self, caption: str, alt: str) -> None:
         """Add the current matplotlib figure, with a description for those who cannot see it."""
-        import matplotlib.pyplot as plt
+        figure = take_figure(self._caption(caption), alt)
+        figure.show()
+        self._sections[self._current][figure.png] = figure.html()
 
-        drawing, png = plt.gcf(), io.BytesIO()
-        drawing.savefig(png, format="png", dpi=130, facecolor="white", bbox_inches="tight")
-        plt.close(drawing)
-        width = round(100 * drawing.get_figwidth())
-        display(Image(png.getvalue(), alt=alt, width=width))
-        self._parts.append(_picture(png.getvalue(), "png", alt, width))
-        self._add(self._caption(caption))
-
-    def regions(self, paths: pd.Series, pictures: Iterable[Any]) -> None:
-        """Add a small picture of each photo that could be read, from `photo.drawing.pictures`."""
-        from PIL.Image import fromarray
-
-        tiles = ""
-        for (row, path), pixels in zip(paths.items(), pictures, strict=True):
-            if pixels is not None:
-                small, jpeg = fromarray(pixels), io.BytesIO()
-                small.thumbnail((240, 240))
-                small.save(jpeg, "jpeg", quality=80)
-                label = f"Row {row}: {Path(path).name}"
-                picture = _picture(jpeg.getvalue(), "jpeg", label, 150)
-                tiles += f'<div style="width: 150px">{picture}<div>{escape(label)}</div></div>'
-        style = (
-            "display: flex; flex-wrap: wrap; gap: 8px; font-size: .7rem; overflow-wrap: anywhere"
-        )
-        self.heading("What was measured")
-        caption = "Orange marks the liquid that was measured, and blue any lit backdrop."
-        self._add(f'<div style="{style}">{tiles}</div>{self._caption(caption)}')
+    def gallery(self, tiles: Iterable[tuple[np.ndarray, Sequence[str]]], caption: str) -> None:
+        """Add small pictures. Each tile is 8-bit RGB pixels, and the lines of text under them."""
+        shown = [{"jpeg": _thumbnail(pixels), "lines": lines} for pixels, lines in tiles]
+        self._add(caption, render("gallery.html", tiles=shown, caption=self._caption(caption)))
 
     @contextmanager
     def about(self, path: str) -> Iterator[None]:
         """Work on a file's rows: an error names the file, and a warning joins the report."""
-        with naming(path), warnings.catch_warnings(record=True) as caught:
+        with naming(path), self.noting_warnings():
+            yield
+
+    @contextmanager
+    def noting_warnings(self) -> Iterator[None]:
+        """Put the library's warnings in the report, and not in the notebook's margin."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
             yield
         for text in dict.fromkeys(str(w.message) for w in caught if w.category is UserWarning):
             self.warn(text)
 
-    def finish(self, results: Mapping[str, Any]) -> None:
-        """Write the tables or model, and the report. None replaces a file until all are whole."""
-        inputs = ", ".join(f"{name}: {Path(path).name}" for name, path in self.files.items())
-        source = f"{inputs or 'An example'}. reelib {version('reelib')}, {time.strftime('%F %R')}."
-        page = (
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{self.job}</title>'
-            f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
-            f'<h1>reelib: {self.job}</h1><p class="answer">{escape(self._answer)}</p>\n'
-            + "\n".join([*self._parts, f"<footer>{escape(source)}</footer></html>"])
+    def finish(self, files: Mapping[str, Any]) -> None:
+        """Write the tables or the model, and the report. Then show the answer."""
+        described = {name: self.given.writes[name] for name in files}
+        page = render(
+            "report.html",
+            job=self.given.job,
+            answer=self._answer,
+            details=self._details,
+            sections=dict(sorted(self._sections.items(), key=lambda it: it[0] == _COLUMNS_READ)),
+            settings=_settings(self.given),
+            files=described,
+            version=version("reelib"),
+            time=time.strftime("%Y-%m-%d %H:%M"),
         )
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as drafts:
-            for name, contents in {**results, "report.html": page}.items():
-                _write(contents, drafts.enter_context(replacing(self.folder / name)))
-        self.progress(self._answer)
+        results.publish(self.given, self.folder, {results.REPORT: str(page), **files})
+        folder = self.folder.absolute()
+        ending = {"answer": self._answer, "details": self._details, "folder": folder}
+        show_html(render("finished.html", link=_link(folder, page), **ending))
+        self.progress("\n".join([self._answer, *self._details]))
 
     def _caption(self, text: str) -> str:
-        return f'<p class="book-caption">{"Simulated. " * self.is_example}{escape(text)}</p>'
+        return f"Simulated. {text}" if self.is_example else text
 
-    def _add(self, html: str) -> None:
-        self._parts.append(html)
-        display(HTML(html))
-
-
-def _picture(data: bytes, kind: str, alt: str, width: int) -> str:
-    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return f'<img src="{source}" alt="{escape(alt)}" width="{width}">'
+    def _add(self, key: str, html: Markup) -> None:
+        self._sections[self._current][key] = html
+        show_html(html)
 
 
-def _write(contents: Any, path: Path) -> None:
-    if isinstance(contents, str):
-        path.write_text(contents, encoding="utf-8", errors="replace")
-    else:
-        (write_csv if isinstance(contents, pd.DataFrame) else save)(contents, path)
+def case_labels(table: pd.DataFrame) -> pd.Series:
+    """What to call each row: its `case`, or else its row in the file, which is the table's index.
+
+    >>> case_labels(pd.DataFrame({"case": ["lean ore", ""]}, index=[2, 3])).tolist()
+    ['lean ore', 'row 3']
+    """
+    rows = pd.Series([f"row {number}" for number in table.index], table.index)
+    if "case" not in table:
+        return rows
+    names = table["case"].astype(object).fillna("").astype(str).str.strip()
+    return names.where(names != "", rows)
+
+
+def _settings(given: JobParameters) -> list[Setting]:
+    """Each parameter that has a value. A report is sent to others, so it holds no folder's name."""
+    found = []
+    for name, declared in given.declarations().items():
+        value = getattr(given, name)
+        if name == "out" or not (given.is_stated(name) or value):
+            continue
+        if isinstance(value, Mapping):
+            items = [f"{key}: {item}" for key, item in value.items()]
+        else:
+            items = list(value) if isinstance(value, tuple) else [value]
+            items = [Path(item).name for item in items] if declared.is_input else items
+        texts = [f"{item:.12g}" if isinstance(item, float) else str(item) for item in items]
+        found.append(Setting(name, ", ".join(texts), not given.is_stated(name), declared.help))
+    return found
+
+
+def _link(folder: Path, page: str) -> str:
+    """JupyterLab opens files under the notebook's folder. For any other, the link is the page."""
+    report = (folder / results.REPORT).resolve()
+    if report.is_relative_to(Path.cwd().resolve()):
+        return quote(report.relative_to(Path.cwd().resolve()).as_posix())
+    return f"data:text/html;base64,{base64.b64encode(page.encode(errors='replace')).decode()}"
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    from PIL import Image
+
+    small, jpeg = Image.fromarray(pixels), io.BytesIO()
+    small.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+    small.save(jpeg, "jpeg", quality=80)
+    return base64.b64encode(jpeg.getvalue()).decode()

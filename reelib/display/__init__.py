@@ -1,0 +1,5 @@
+"""Numbers, tables and figures as the book and the reports show them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

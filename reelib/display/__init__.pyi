@@ -1,0 +1,10 @@
+from .figures import Figure as Figure
+from .figures import take_figure as take_figure
+from .numbers import per_cent as per_cent
+from .numbers import readable as readable
+from .numbers import span as span
+from .output import publish as publish
+from .output import recording as recording
+from .output import render as render
+from .output import show_html as show_html
+from .tables import table_html as table_html

@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from reelib.cascade import simulate
+from tests.jobs.running import PLANT, in_plant_units, run
+
+POINT = dict(feed_La=0.3, feed_Ce=0.45, feed_Pr=0.06, feed_Nd=0.19, feed_mode=0, extractant=2)
+CONSTANTS = "beta_Ce_La=3, beta_Pr_Ce=2, beta_Nd_Pr=1.5, feed_stage=30"
+
+
+def test_simulate_gives_the_known_profile(tmp_path):
+    cases = pd.DataFrame([POINT | {"scrub": w, "Lot": "007"} for w in (1.75, 1.76)])
+    page = run("simulate", tmp_path / "out", cases=cases, n_stages=60, constants=CONSTANTS)
+    wide = pd.read_csv(tmp_path / "out/profiles.csv", dtype={"Lot": str})
+    long = pd.read_csv(tmp_path / "out/stages.csv").query("stage == 25")
+    for found in (wide.organic_25_Pr + wide.organic_25_Nd, long.organic_Pr + long.organic_Nd):
+        np.testing.assert_allclose(found, [0.010460, 0.753919], atol=1e-6)
+    assert wide.Lot.tolist() == ["007"] * 2 and "Columns not used: Lot" in page
+
+
+def test_plant_units_give_the_same_profile(tmp_path):
+    cases = PLANT.cases(3)
+    run("simulate", tmp_path / "out", cases=in_plant_units(cases), n_stages=60)
+    found = pd.read_csv(tmp_path / "out/profiles.csv").aqueous_30_Pr
+    np.testing.assert_allclose(found, simulate(cases).aqueous[:, 29, 2], rtol=1e-6)
+
+
+def test_no_example_value_stands_in(tmp_path):
+    with pytest.raises(ValueError, match="n_stages"):
+        run("simulate", tmp_path / "out", cases=PLANT.cases(2))
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_error_names_the_file_and_the_row(tmp_path):
+    with pytest.raises(ValueError, match="cases.csv, row 4, column feed_stage"):
+        run(
+            "simulate",
+            tmp_path / "out",
+            cases=PLANT.cases(3).assign(feed_stage=[30, 30, 61]),
+            n_stages=60,
+        )
+    assert not (tmp_path / "out").exists()
