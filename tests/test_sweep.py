@@ -11,7 +11,7 @@ def test_results_come_by_setting_and_seed_with_one_worker_for_a_setting():
     assert all(len({process for _, process in runs}) == 1 for runs in results)
 
 
-def test_a_scheduler_sends_the_same_sweep_to_dask():
+def test_a_scheduler_sends_the_same_sweep_to_dask_even_with_one_thread():
     distributed = pytest.importorskip("distributed")
 
     def work(width, seed):
@@ -24,7 +24,7 @@ def test_a_scheduler_sends_the_same_sweep_to_dask():
         return get_worker().address, SAEMBDFFN(3, False, seed, width=width).fit(X, X[:, 0])
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         [runs] = sweep(work, [{"width": 4}], [0, 1], cluster.scheduler_address)
         workers = [worker.worker_address for worker in cluster.workers.values()]
     for address, model in runs:
