@@ -1,4 +1,4 @@
-"""A virtual bench: photos of a back-lit cuvette, rendered from absorption spectra."""
+"""A virtual bench: photos of solutions, rendered from absorption spectra."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -11,13 +11,20 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from reelib.photo.decoding import BOX_COLUMNS, Box
 from reelib.photo.icc import from_linear
-from reelib.virtual import spectra
+from reelib.virtual import scenes, spectra
 
-# A cuvette's width and height, as shares of the frame's height.
-CUVETTES = {"square": (0.46, 0.74), "round": (0.5, 0.7), "narrow": (0.2, 0.8)}
 BACKGROUNDS = ("panel", "framed", "dark", "none")
 FORMATS = {"jpeg": ".jpg", "png": ".png", "tiff16": ".tif"}
+
+# The faults that every photo has. All are assumed.
+WINDOWS = 0.92  # light passed by two faces of glass, each of which reflects 4 %
+LENS_FLARE = 0.004  # share of the frame's mean light that the lens spreads over it
+MOST_IRON = 0.001  # absorbance of a trace of iron at 400 nm, per cm and mol/L of rare earth
+BAND_SHIFT_NM = 0.3  # per mol/L, up to 2 mol/L
+FORWARD_SCATTER = 0.15  # share of the light scattered by haze that still reaches the lens
+MID_GREY = 0.18  # the frame's mean light under automatic exposure
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,20 @@ class VirtualBench:
         "jpeg", "png" or "tiff16"; the JPEG quality; and the width and height in pixels.
     bands
         Each solute's absorption bands, as in `spectra.BANDS`.
+    scene
+        "back-lit" is a cuvette before a panel, which `cuvette` and `background` describe.
+        "front-lit" is a tube on a table, "rack" five tubes to a photo, and "strip" a small pad of
+        dyed paper; these three have a white card at `card`. "dark-field" is a lit disc of liquid
+        in a dark box.
+    clutter
+        The number of coloured cards that lie about, in the same places in every photo.
+    shadow
+        The share of the light that a soft band of shadow takes, somewhere across the middle.
+    stray_light, veil
+        Room light that the sample's front face reflects, and that a window or a dirty lens
+        spreads over the whole frame, each as a share of the lamp's light.
+    auto_exposure
+        Expose each photo so that its mean is mid-grey.
     """
 
     camera: str = "nikon"
@@ -76,47 +97,58 @@ class VirtualBench:
     quality: int = 92
     size: tuple[int, int] = (480, 360)
     bands: Mapping[str, Sequence[spectra.Band]] = field(default_factory=spectra.BANDS.copy)
+    scene: str = "back-lit"
+    clutter: int = 0
+    shadow: float = 0.0
+    stray_light: float = 0.0
+    veil: float = 0.0
+    auto_exposure: bool = False
 
     def __post_init__(self) -> None:
-        choices = {"cuvette": CUVETTES, "background": BACKGROUNDS, "file_format": FORMATS}
+        choices = {
+            "cuvette": scenes.CUVETTES,
+            "background": BACKGROUNDS,
+            "file_format": FORMATS,
+            "scene": scenes.SCENES,
+        }
         for name, good in choices.items():
             if getattr(self, name) not in good:
                 raise ValueError(f"{name} is {getattr(self, name)!r}; choose from {list(good)}")
 
-    def photograph(self, samples: pd.DataFrame, folder: str | Path, seed: Any = 0) -> pd.DataFrame:
+    @property
+    def card(self) -> Box:
+        """A box inside the white card, in the scenes that have one."""
+        return scenes.card_box(self.size)
+
+    def photograph(
+        self, samples: pd.DataFrame, folder: str | Path, seed: Any = 0, boxes: bool = False
+    ) -> pd.DataFrame:
         """Save a photo of each sample in `folder`, and return the table with a `photo` column.
 
         A sample is `nd_percent` (moles of Nd in Pr + Nd) with `total_mol_l`, which is drawn from
         0.8 to 1.2 if absent; or else a column such as `Nd_mol_l` for each solute in `bands`.
-        Files are named at random from the seed, so another seed overwrites nothing.
+        Files are named at random from the seed, so another seed overwrites nothing. With `boxes`,
+        the table also has the `x`, `y`, `width` and `height` of a box inside each sample.
         """
         rng = np.random.default_rng(seed)
-        paths: list[str] = []
         Path(folder).mkdir(parents=True, exist_ok=True)
-        options = {
-            "jpeg": [cv2.IMWRITE_JPEG_QUALITY, self.quality],
-            "png": [
-                cv2.IMWRITE_PNG_COMPRESSION,
-                0,
-                cv2.IMWRITE_PNG_FILTER,
-                cv2.IMWRITE_PNG_FILTER_NONE,
-            ],
-            "tiff16": [cv2.IMWRITE_TIFF_COMPRESSION, 1],
-        }[self.file_format]
-        suffix, depth = FORMATS[self.file_format], 16 if self.file_format == "tiff16" else 8
-        for sample in samples.to_dict("records"):
-            total = sample.get("total_mol_l", rng.uniform(0.8, 1.2))
-            if "nd_percent" in sample:
-                nd = sample["nd_percent"] / 100
-                mol_l = {"Pr": total * (1 - nd), "Nd": total * nd}
-            else:
-                mol_l = {name: sample[f"{name}_mol_l"] for name in self.bands}
-            levels = np.rint(self.render(mol_l, rng) * (2**depth - 1)).astype(f"uint{depth}")
-            stamp = zlib.crc32(repr((self, mol_l, rng.random())).encode())
-            path = Path(folder) / f"{len(paths) + 1:04}-{stamp:08x}{suffix}"
-            cv2.imencode(suffix, cv2.cvtColor(levels, cv2.COLOR_RGB2BGR), options)[1].tofile(path)
-            paths.append(str(path))
-        return samples.assign(photo=paths)
+        rows, per_photo = samples.to_dict("records"), 1
+        if self.scene == "rack":
+            per_photo = scenes.TUBES_IN_A_RACK
+        paths: list[str] = []
+        places: list[Box] = []
+        for first in range(0, len(rows), per_photo):
+            solutions = [self._solution(row, rng) for row in rows[first : first + per_photo]]
+            srgb, inside = self._expose(solutions, rng)
+            stamp = zlib.crc32(repr((self, solutions, rng.random())).encode())
+            path = Path(folder) / f"{first + 1:04}-{stamp:08x}{FORMATS[self.file_format]}"
+            self._save(srgb, path)
+            paths += [str(path)] * len(solutions)
+            places += inside
+        photos = samples.assign(photo=paths)
+        if boxes:
+            photos[BOX_COLUMNS] = np.reshape(places, (-1, 4))
+        return photos
 
     def colour(self, mol_l: Mapping[str, float]) -> np.ndarray:
         """The solution's sRGB colour at this exposure, with none of the bench's faults."""
@@ -128,68 +160,72 @@ class VirtualBench:
 
     def render(self, mol_l: Mapping[str, float], rng: np.random.Generator) -> np.ndarray:
         """One photo of a solution, given in mol/L by solute, as sRGB from 0 to 1."""
-        width, height = self.size
-        panel, through = self._light(mol_l, rng)
-        across, down = (round(height * share) for share in CUVETTES[self.cuvette])
-        left = round((width - across) * rng.uniform(0.35, 0.65))
-        top = round((height - down) * rng.uniform(0.3, 0.7))
-        wall, level = max(2, height // 70), round(down * rng.uniform(0.12, 0.2))
+        return self._expose([mol_l], rng)[0]
 
-        scene = np.empty((height, width, 3), np.float32)
-        scene[:] = np.tile(panel * (1 if self.background == "panel" else 0.01), (width, 1))
-        if self.background == "framed":
-            scene[height // 20 : -height // 20, width // 7 : -width // 7] = panel
-        cuvette = scene[top : top + down, left : left + across]
-        cuvette[:] = 0.5 * panel
-        cuvette[:level, wall:-wall] = 0.85 * panel
-        liquid = cuvette[level:-wall, wall:-wall]
-        position = np.linspace(-1, 1, liquid.shape[1])
-        # Refraction keeps a round cuvette's path above two thirds of its diameter.
-        path = np.sqrt(1 - (position / 1.35) ** 2 * (self.cuvette == "round"))
-        liquid[:] = np.transpose([np.interp(path, _PATHS, channel) for channel in through.T])
-        liquid[:wall] *= 0.4  # the meniscus
-        shade = np.full(liquid.shape[:2], 255, np.uint8)
-        for _ in range(rng.poisson(self.bubbles)):
-            centre = rng.integers(shade.shape[::-1]).tolist()
-            cv2.circle(shade, centre, round(height * rng.uniform(0.006, 0.02)), 120, 2, cv2.LINE_AA)
-        liquid *= shade[..., None] / np.float32(255)
-        streak = np.exp(-(((position - rng.uniform(-1, 1)) / rng.uniform(0.03, 0.09)) ** 2))
-        liquid += np.outer(self.glare * rng.random() * streak, panel).astype(np.float32)
+    def _solution(self, sample: Mapping[Any, Any], rng: np.random.Generator) -> dict[str, float]:
+        total = sample.get("total_mol_l", rng.uniform(0.8, 1.2))
+        if "nd_percent" not in sample:
+            return {name: sample[f"{name}_mol_l"] for name in self.bands}
+        nd = sample["nd_percent"] / 100
+        return {"Pr": total * (1 - nd), "Nd": total * nd}
 
-        scene = cv2.blur(scene, (3, 3)) * _falloff(self.size, self.vignetting)
-        scene += 0.004 * np.mean(cv2.mean(scene)[:3]).item()
-        if self.background == "none":
-            scene = scene[top + level + 3 * wall : top + down - 2 * wall]
-            scene = scene[:, left + 2 * wall : left + across - 2 * wall]
-        srgb = from_linear(scene.clip(0, 1))
+    def _expose(
+        self, solutions: Sequence[Mapping[str, float]], rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[Box]]:
+        """Light the scene, and pass it through the lens and the camera."""
+        brightness, tilt = self.drift * rng.normal(size=2).clip(-3, 3)
+        lamp = spectra.lamp(self.lamp) * self.exposure * np.exp(brightness)
+        lamp = lamp * (spectra.WAVELENGTHS / 550) ** (tilt / 2)
+        beams = [self._beam(lamp, mol_l, rng) for mol_l in solutions]
+        props = scenes.Props(
+            self.size, self.cuvette, self.background, self.bubbles, self.glare, self.clutter
+        )
+        painting = scenes.SCENES[self.scene](props, beams, rng)
+
+        light = cv2.blur(painting.light, (3, 3)) * _falloff(self.size, self.vignetting)
+        if self.shadow:
+            light *= scenes.shadow(self.size, self.shadow, rng)
+        mean = np.mean(cv2.mean(light)[:3]).item()
+        light += LENS_FLARE * mean + self.veil * self.exposure
+        if self.auto_exposure:
+            light *= MID_GREY / mean
+        srgb = from_linear(light[painting.crop].clip(0, 1))
         if self.contrast:
             srgb += self.contrast * srgb * (1 - srgb) * (2 * srgb - 1)
         start = rng.integers(srgb.size)
         srgb += self.noise / 255 * _grain(srgb.size)[start : start + srgb.size].reshape(srgb.shape)
-        return srgb.clip(0, 1)
+        return srgb.clip(0, 1), painting.boxes
 
-    def _light(
-        self, mol_l: Mapping[str, float], rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Linear RGB of the panel, and of the light through each of `_PATHS` of the liquid."""
-        nm, total = spectra.WAVELENGTHS / 550, sum(mol_l.values())
-        brightness, tilt = self.drift * rng.normal(size=2).clip(-3, 3)
-        lamp = spectra.lamp(self.lamp) * self.exposure * np.exp(brightness) * nm ** (tilt / 2)
-        iron = rng.uniform(0, 0.001) * total * np.exp((400 - spectra.WAVELENGTHS) / 40)
-        absorbance = spectra.absorbance(mol_l, self.bands, shift_nm=0.3 * min(total, 2)) + iron
-        clear = np.exp(-self.haze / nm)
-        passed = 0.92 * 10 ** -np.outer(self.path_cm * _PATHS, absorbance)
-        # Part of what the haze scatters still reaches the lens.
-        passed = passed * clear + 0.15 * (1 - clear)
-        response = spectra.response(
-            self.camera, self.lamp if self.auto_white else self.balanced_for
-        )
-        panel, through = lamp @ response, (lamp * passed) @ response
-        gain = panel[1] / panel if self.auto_white else 1
-        return panel * gain, through * gain
+    def _beam(
+        self, lamp: np.ndarray, mol_l: Mapping[str, float], rng: np.random.Generator
+    ) -> scenes.Beam:
+        """What the camera sees of the lamp's spectrum, directly and through the liquid."""
+        total = sum(mol_l.values())
+        iron = rng.uniform(0, MOST_IRON) * total * np.exp((400 - spectra.WAVELENGTHS) / 40)
+        absorbance = spectra.absorbance(mol_l, self.bands, BAND_SHIFT_NM * min(total, 2)) + iron
+        passed = WINDOWS * 10 ** -np.outer(self.path_cm * scenes.PATHS, absorbance)
+        unscattered = np.exp(-self.haze / (spectra.WAVELENGTHS / 550))
+        passed = passed * unscattered + FORWARD_SCATTER * (1 - unscattered) + self.stray_light
+        white = self.lamp if self.auto_white else self.balanced_for
+        response = spectra.response(self.camera, white)
+        direct, through = lamp @ response, (lamp * passed) @ response
+        gain = direct[1] / direct if self.auto_white else 1
+        return scenes.Beam(direct * gain, through * gain)
 
-
-_PATHS = np.linspace(0.6, 1, 21)
+    def _save(self, srgb: np.ndarray, path: Path) -> None:
+        """Lossless files are left uncompressed, since compressing takes longer than rendering."""
+        options = {
+            "jpeg": {cv2.IMWRITE_JPEG_QUALITY: self.quality},
+            "png": {
+                cv2.IMWRITE_PNG_COMPRESSION: 0,
+                cv2.IMWRITE_PNG_FILTER: cv2.IMWRITE_PNG_FILTER_NONE,
+            },
+            "tiff16": {cv2.IMWRITE_TIFF_COMPRESSION: 1},
+        }[self.file_format]
+        depth = np.uint16 if self.file_format == "tiff16" else np.uint8
+        levels = cv2.cvtColor(np.rint(srgb * np.iinfo(depth).max).astype(depth), cv2.COLOR_RGB2BGR)
+        flat = [number for pair in options.items() for number in pair]
+        cv2.imencode(path.suffix, levels, flat)[1].tofile(path)
 
 
 @cache
