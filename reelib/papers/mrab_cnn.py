@@ -34,6 +34,7 @@ class Architecture:
     attention: bool = True
     global_residual: bool = True
     convolution: bool = True
+    fusion: str = "add"
 
     def build(self) -> Any:
         """Make the `keras.Model`."""
@@ -43,7 +44,7 @@ class Architecture:
         def convolve(x: Any, channels: int, name: str) -> Any:
             # Conv1D(channels, 3, padding="same") as a matrix product, which trains 6 times faster.
             padded = ops.pad(x, [[0, 0], [1, 1], [0, 0]])
-            windows = ops.concatenate([padded[:, k : k + self.n_features] for k in range(3)], -1)
+            windows = ops.concatenate([padded[:, k : k + x.shape[1]] for k in range(3)], -1)
             return layers.Dense(channels, "relu", name=name)(windows)
 
         def attend(h: Any, name: str) -> Any:
@@ -54,7 +55,8 @@ class Architecture:
         x = inputs = keras.Input((self.n_features,))
         if self.convolution:
             x = ops.expand_dims(x, -1)
-            x = layers.Dense(8, "relu", name="narrow")(x) + convolve(x, 8, "wide")
+            narrow, wide = layers.Dense(8, "relu", name="narrow")(x), convolve(x, 8, "wide")
+            x = narrow + wide if self.fusion == "add" else ops.concatenate([narrow, wide], 1)
             x = fused = attend(x, "fusion_attention")
             for n in range(1, self.units + 1):
                 x = convolve(x, 8 * 2**n, f"unit{n}_entry")
@@ -129,11 +131,12 @@ class MRABCNN(Model):
         convolution: bool = True,
         refuse: bool = True,
         random_state: int | None = 0,
+        fusion: str = "add",
     ) -> None:
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
         self.features, self.units, self.attention = features, units, attention
         self.global_residual, self.convolution = global_residual, convolution
-        self.refuse, self.random_state = refuse, random_state
+        self.refuse, self.random_state, self.fusion = refuse, random_state, fusion
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         """Measure the photos, choose and scale the features, and train the network.
@@ -188,7 +191,7 @@ class MRABCNN(Model):
         return list(self.features)
 
     def _architecture(self) -> Architecture:
-        settings = self.units, self.attention, self.global_residual, self.convolution
+        settings = self.units, self.attention, self.global_residual, self.convolution, self.fusion
         return Architecture(len(self.features_), *settings)
 
     def _answer(self, X: pd.DataFrame) -> Answer:

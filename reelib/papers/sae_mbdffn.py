@@ -78,27 +78,28 @@ class Architecture:
     fused_inputs: int
     short_connections: bool
     dropout: float
+    dropout_on: str = "taps"
 
     def build(self) -> Any:
         _, keras = training.backend()
         Dense, join = keras.layers.Dense, keras.layers.concatenate
 
-        def tap(layer: Any) -> Any:
-            return keras.layers.Dropout(self.dropout)(layer)
+        def drop(layer: Any, place: str) -> Any:
+            return keras.layers.Dropout(self.dropout)(layer) if place == self.dropout_on else layer
 
         rows = keras.Input((self.inputs + len(self.heads) * self.fused_inputs,))
         trunk = [rows[:, : self.inputs]]
         for j in range(self.depth):
-            trunk.append(Dense(self.width, "tanh", name=f"trunk{j}")(trunk[-1]))
+            trunk.append(drop(Dense(self.width, "tanh", name=f"trunk{j}")(trunk[-1]), "trunk"))
         if not self.branch_width:
-            return keras.Model(rows, Dense(sum(self.heads), name="output")(tap(trunk[-1])))
+            return keras.Model(rows, Dense(sum(self.heads), name="output")(drop(trunk[-1], "taps")))
         outputs, previous = [], list[Any]()
         for j, size in enumerate(self.heads):
             first = self.inputs + j * self.fused_inputs
             chosen = [rows[:, first : first + self.fused_inputs]] if self.fused_inputs else []
-            fused = join([tap(trunk[j + 1]), *previous, *chosen])
+            fused = join([drop(trunk[j + 1], "taps"), *previous, *chosen])
             hidden = Dense(self.branch_width, "tanh", name=f"branch{j}")(fused)
-            outputs.append(Dense(size, name=f"output{j}")(hidden))
+            outputs.append(Dense(size, name=f"output{j}")(drop(hidden, "branches")))
             previous = [hidden] if self.short_connections else []
         return keras.Model(rows, join(outputs))
 
@@ -151,7 +152,7 @@ class SAEMBDFFN(Model):
 
     def __init__(
         self,
-        epochs: int = 300,
+        epochs: int = 5000,
         pretrain: bool = True,
         random_state: int | None = 0,
         *,
@@ -168,6 +169,8 @@ class SAEMBDFFN(Model):
         batch_size: int = 32,
         learning_rate: float = 1e-3,
         validation_fraction: float = 0.1,
+        patience: int | None = 500,
+        dropout_on: str = "taps",
         refuse: bool = True,
     ) -> None:
         self.epochs, self.pretrain, self.random_state = epochs, pretrain, random_state
@@ -177,6 +180,7 @@ class SAEMBDFFN(Model):
         self.rho, self.beta, self.pretrain_epochs = rho, beta, pretrain_epochs
         self.batch_size, self.learning_rate = batch_size, learning_rate
         self.validation_fraction, self.refuse = validation_fraction, refuse
+        self.patience, self.dropout_on = patience, dropout_on
 
     def fit(self, X: Any, y: Any, unlabelled: Any = None) -> Self:
         """Learn from assayed rows. `unlabelled` and rows without assays serve the pretraining.
@@ -219,6 +223,7 @@ class SAEMBDFFN(Model):
             fused_inputs=int(fused),
             short_connections=bool(self.short_connections),
             dropout=float(self.dropout),
+            dropout_on=self.dropout_on,
         )
         start = {}
         if self.pretrain:
@@ -234,6 +239,7 @@ class SAEMBDFFN(Model):
             learning_rate=self.learning_rate,
             seed=tuning,
             validation=(X[validation], y[validation]) if held else None,
+            patience=self.patience,
             start=start,
             progress="Training",
         )

@@ -68,6 +68,7 @@ def train(
     learning_rate: float | np.ndarray = 1e-3,
     seed: int | np.random.Generator | None = 0,
     validation: tuple[np.ndarray, np.ndarray] | None = None,
+    patience: int | None = None,
     start: Mapping[str, np.ndarray] | None = None,
     progress: str | None = None,
 ) -> Trained:
@@ -83,6 +84,8 @@ def train(
         Decides the first kernels (Glorot uniform), the order of the rows and the dropout.
     validation
         Inputs and targets that choose the epoch to keep. Without them, the last is kept.
+    patience
+        Stop once this many epochs have passed with no new low on the validation rows.
     start
         Weights to begin from, for some or all layers.
     progress
@@ -123,6 +126,8 @@ def train(
         if not validation or error < least:
             best, best_epoch, least = state[0], epoch, error
         losses.append((loss, float(error)))
+        if patience and epoch - best_epoch >= patience:
+            break
     history = pd.DataFrame(losses, columns=["loss", "validation"]).rename_axis("epoch")
     return Trained(program.unflatten(best.numpy()), history, best_epoch)
 

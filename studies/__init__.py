@@ -1,0 +1,1 @@
+"""The many-seed experiments behind the verdicts on the two papers. `make studies` runs them."""
