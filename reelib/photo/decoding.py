@@ -4,7 +4,8 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from reelib.photo.image_files import ImageFile, open_image
 
 MAX_PIXELS = 160_000_000
 _MOST_KEPT = 13_000_000  # pixels held in floating point, however small a box is
+MEMORY_BYTES = 500_000_000
 CLIPPING_LEVEL = 0.99  # of the file's range: JPEG's ringing keeps a burnt patch just short of 1
 BOX_COLUMNS = ["x", "y", "width", "height"]
 
@@ -44,6 +46,15 @@ class Photo:
     coding: str = "lossless"
 
 
+@dataclass
+class _Memory:
+    photos: dict[tuple[str, int, bool], Photo] = field(default_factory=dict)
+    bytes_left: int = MEMORY_BYTES
+
+
+_MEMORY: ContextVar[_Memory | None] = ContextVar("photos", default=None)
+
+
 def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step: int = 64) -> Photo:
     """Read a JPEG, PNG, TIFF or HEIC file of 8 to 16 bits and up to `MAX_PIXELS`.
 
@@ -57,12 +68,34 @@ def read_photo(path: str | Path, side: int = 480, exact: bool = False, max_step:
     max_step
         The most that the photo may be reduced by.
     """
+    memory = _MEMORY.get()
     with _opened(path) as image:
         step = _step(image.size, side, max_step)
+        request = (str(path), step, exact)
+        if memory and request in memory.photos:
+            return memory.photos[request]
         pixels, done = image.decode(step, exact)
         rgb = _upright(_shrink(pixels, step // done), image.orientation)
         clipped = cv2.inRange(rgb, (-1,) * 3, (CLIPPING_LEVEL,) * 3) == 0
-        return Photo(image.space.to_srgb(rgb), step, clipped, image.coding)
+        photo = Photo(image.space.to_srgb(rgb), step, clipped, image.coding)
+    if memory and photo.rgb.nbytes <= memory.bytes_left:
+        memory.photos[request] = photo
+        memory.bytes_left -= photo.rgb.nbytes
+    return photo
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Within this block, `read_photo` decodes a file once, as far as `MEMORY_BYTES` allows.
+
+    It is for work that reads the same photos many times, such as validation. The files must not
+    change meanwhile, and a caller must not write to a photo's arrays.
+    """
+    token = _MEMORY.set(_MEMORY.get() or _Memory())
+    try:
+        yield
+    finally:
+        _MEMORY.reset(token)
 
 
 def time_taken(path: str | Path) -> pd.Timestamp:

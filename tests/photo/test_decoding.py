@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 from scipy.fft import idctn
 
-from reelib.photo.decoding import PhotoError, measure_photos, read_photo, time_taken
+from reelib.photo.decoding import PhotoError, measure_photos, read_photo, remembering, time_taken
 from reelib.photo.icc import from_linear, to_linear
 
 COLOURS = np.array([[(150, 180, 90), (190, 150, 200), (90, 90, 90)], [(200, 200, 200)] * 3])
@@ -357,3 +357,13 @@ def test_the_time_taken_is_the_cameras_clock(tmp_path, suffix):
     exif[0x8769] = {36867: "2026:03:04 08:15:30", 36881: "+08:00"}
     save(Image.fromarray(SCENE), path, exif=exif.tobytes())
     assert time_taken(path) == pd.Timestamp("2026-03-04 08:15:30")
+
+
+def test_photos_are_remembered_only_within_the_block(tmp_path):
+    path = save(Image.fromarray(SCENE), tmp_path / "a.png")
+    with remembering():
+        first = read_photo(path)
+        with remembering():
+            assert read_photo(path) is first and read_photo(path, side=30) is not first
+    save(Image.fromarray(SCENE // 2), path)
+    assert np.allclose(centres(path), COLOURS // 2)
