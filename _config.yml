@@ -2,9 +2,8 @@ title: Rare-Earth Solvent Extraction
 author: The reelib authors
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [".*", "_build", "data", "reelib", "tests", "tools", "**.ipynb_checkpoints"]
 
-# make runs the notebooks through papermill; jupyter-book only renders them.
+# tools/book runs the notebooks through papermill; jupyter-book only renders them.
 execute:
   execute_notebooks: "off"
 
@@ -18,9 +17,12 @@ html:
 
 sphinx:
   recursive_update: true
+  local_extensions:
+    book_extension: .  # tools/book/sphinx_extension.py
   config:
     # In full, to leave out sphinx_thebe: it declares its script twice, an error on every page.
     extensions:
+      - book_extension
       - jupyter_book
       - myst_nb
       - sphinx.ext.autodoc
@@ -34,7 +36,8 @@ sphinx:
       - sphinxcontrib.bibtex
     default_role: code
     html_static_path: [book/_static]
-    html_css_files: [book.css]
+    html_css_files: [tables.css, book.css]
+    html_js_files: [equations.js]
     html_context: {default_mode: auto}
     html_theme_options: {navbar_persistent: []}  # or there is a second search box
     nb_code_prompt_show: Show the code

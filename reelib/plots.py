@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.font_manager import fontManager
 from numpy.typing import ArrayLike
 
 # seaborn's "colorblind" palette.
@@ -28,6 +29,8 @@ ELEMENT_MARKERS = dict(zip(ELEMENT_COLORS, "osD^vPX*<>phdosD^", strict=True))
 LINE_STYLES = ["-", "--", ":", "-."]
 MOST_WITHOUT_MARKERS = 5
 LEGEND_ROWS = 12
+# For users' own labels, which matplotlib's font lacks: those of Windows, macOS and Linux.
+CHINESE_FONTS = ["Microsoft YaHei", "PingFang SC", "Noto Sans CJK SC", "Noto Sans CJK JP"]
 
 # Names that share a colour never share a figure.
 COLORS = {
@@ -43,7 +46,9 @@ COLORS = {
 
 def use_theme() -> None:
     """Apply the book's look: seaborn's white grid, without the second that importing it takes."""
+    installed = {font.name for font in fontManager.ttflist}
     look = {
+        "font.family": ["DejaVu Sans", *(name for name in CHINESE_FONTS if name in installed)],
         "figure.figsize": (7, 3.4),
         "figure.dpi": 100,
         "figure.constrained_layout.use": True,

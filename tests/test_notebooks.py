@@ -1,49 +1,42 @@
-"""Every chapter runs through papermill with small parameters. test_jobs.py runs the jobs."""
+"""Every chapter runs at its small size. tests/jobs/test_catalogue.py runs the jobs.
 
-from pathlib import Path
+They run in this process, so that TensorFlow is imported once. One also runs through papermill.
+"""
 
 import jupytext
-import nbformat
-import papermill
+import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
-from tools import notebook
+from book.kit.computed import METADATA_KEY, ROLE, formatted
+from reelib.display import recording
+from tools.book import notebooks, runs, source
 
-BOOK = Path(__file__).parents[1] / "book"
-CHAPTERS = sorted(path for path in BOOK.rglob("*.py") if path.parent.name not in ("kit", "jobs"))
-SOURCE = (BOOK / "cascade" / "hybrid.py").read_text(encoding="utf-8")
+CHAPTERS = [name for name in notebooks() if not name.startswith("jobs/")]
 
 
-@pytest.mark.parametrize("source", CHAPTERS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_chapter_runs(source, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_chapter_runs_and_computes_what_its_prose_quotes(name, tmp_path, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # or each worker would import TensorFlow too
-    start = tmp_path / "chapter.ipynb"
-    jupytext.write(jupytext.read(source), start)
-    assert "quick" in papermill.inspect_notebook(start)
-    run = notebook.run(start, None, quick=True)
-    assert any(cell.get("outputs") for cell in run.cells)
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+    cells = runs.code_cells(jupytext.read(source(name)))
+    namespace, outputs = {"__name__": "__main__"}, []
+    with recording(outputs), matplotlib.rc_context():
+        for number, cell in enumerate(cells, 1):
+            exec(compile(cell.source, f"{name}, cell {number}", "exec"), namespace)
+            if "parameters" in cell.metadata.get("tags", ()):
+                assert namespace["quick"] is False
+                namespace["quick"] = True
+    plt.close("all")
+    assert namespace["quick"] and outputs
+    computed = {k: v for it in outputs for k, v in it["metadata"].get(METADATA_KEY, {}).items()}
+    assert all(
+        formatted(quote, computed) for quote in ROLE.findall(source(name).read_text("utf-8"))
+    )
 
 
-def test_an_edit_to_the_prose_leaves_the_code_alone(tmp_path):
-    source, target = tmp_path / "chapter.py", tmp_path / "code.ipynb"
-    source.write_text(SOURCE, encoding="utf-8")
-    notebook.code(source, target)
-    written = target.stat().st_mtime_ns
-    source.write_text(SOURCE + "\n# %% [markdown]\n# One more thought.\n", encoding="utf-8")
-    notebook.code(source, target)
-    assert target.stat().st_mtime_ns == written
-    source.write_text(SOURCE + "\n# %%\nprint(1)\n", encoding="utf-8")
-    notebook.code(source, target)
-    assert "print(1)" in target.read_text(encoding="utf-8")
-
-
-def test_an_edit_to_the_paired_notebook_reaches_the_source(tmp_path):
-    source = tmp_path / "chapter.py"
-    (tmp_path / "jupytext.toml").write_bytes((BOOK / "jupytext.toml").read_bytes())
-    source.write_text(SOURCE, encoding="utf-8")
-    paired = jupytext.read(source)
-    paired.metadata.pop("jupytext")
-    paired.cells.append(nbformat.v4.new_code_cell("print(1)"))
-    nbformat.write(paired, source.with_suffix(".ipynb"))
-    notebook.sync(source)
-    assert source.read_text(encoding="utf-8") == SOURCE + "\n# %%\nprint(1)\n"
+def test_papermill_sets_a_chapter_s_parameters():
+    done = runs.execute(jupytext.read(source("reference/speed")), {"quick": True})
+    assert any("quick = True" in cell.source for cell in done.cells)
+    assert any(cell.get("outputs") for cell in done.cells)

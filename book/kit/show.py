@@ -4,12 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from IPython.display import Markdown, display
 
 from reelib import plots
-from reelib.display import show_html, table_html, take_figure
+from reelib.display import publish, show_html, table_html, take_figure
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "data"
@@ -22,21 +20,9 @@ def start() -> None:
     pd.set_option("display.precision", 4)
 
 
-def glue(**values: Any) -> None:
-    """Hand numbers or words to the prose, which quotes them as {glue:text}`name:.3f`.
-
-    This writes myst-nb's hidden output itself, since importing myst-nb takes a second.
-    """
-    prefix = "application/papermill.record/"
-    for name, value in values.items():
-        plain = value.item() if isinstance(value, np.generic) else value
-        metadata = {"scrapbook": {"name": name, "mime_prefix": prefix}}
-        display({prefix + "text/plain": repr(plain)}, raw=True, metadata=metadata)
-
-
 def say(markdown: str) -> None:
     """Show a sentence that the run wrote."""
-    display(Markdown(markdown))
+    publish({"text/markdown": markdown})
 
 
 def figure(caption: str, alt: str) -> None:

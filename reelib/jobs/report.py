@@ -154,7 +154,10 @@ class Report(Generic[P]):
 
     def figure(self, caption: str, alt: str) -> None:
         """Add the current matplotlib figure, with a description for those who cannot see it."""
-        figure = take_figure(self._caption(caption), alt)
+        with warnings.catch_warnings():
+            # With no font for a user's label, the figure is still worth having.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            figure = take_figure(self._caption(caption), alt)
         figure.show()
         self._sections[self._current][figure.png] = figure.html()
 
