@@ -2,6 +2,9 @@ from ._from_papers import SAEMBDFFN as SAEMBDFFN
 from ._from_virtual import VirtualPlant as VirtualPlant
 from .advice import advise as advise
 from .dynamics import simulate_dynamics as simulate_dynamics
+from .flowsheet.equipment import Basis as Basis
+from .flowsheet.equipment import equip as equip
+from .flowsheet.train import design_train as design_train
 from .hybrid.estimator import HybridCascade as HybridCascade
 from .readings import reconcile as reconcile
 from .sizing import design as design

@@ -1,18 +1,44 @@
 """Size a cascade: the stages, feed stage and flows that reach two purities."""
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from reelib.cascade.case import MAX_STAGES, Points, raise_first, read_points
-from reelib.cascade.steady import solve
+from reelib.cascade.case import (
+    MAX_STAGES,
+    Cases,
+    Points,
+    as_table,
+    extractant_for,
+    raise_first,
+    read_points,
+    scrub_for,
+)
+from reelib.cascade.stages import StageSettings
+from reelib.cascade.steady import Solution, solve
 
 Purity = float | Sequence[float] | Mapping[str, float]
 PRODUCTS = ("organic", "aqueous")
+USUAL_K = 0.7  # the exponent in Xu Guangxian's rule for the scrub, as plants use it
+MOST_K = 5
+TOO_MANY_STAGES = f"the purities need more than {MAX_STAGES} stages"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One cascade that was solved, and its products' impurities (organic, aqueous).
+
+    `shortfall` is ln(impurity / limit) for the worse product, so 0 or less meets both purities.
+    """
+
+    n_stages: int
+    feed_stage: int
+    impurities: np.ndarray
+    shortfall: float
+    solution: Solution
 
 
 def impurity_limits(purity: Purity) -> np.ndarray:
@@ -32,11 +58,25 @@ def balanced_export(wanted: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return (wanted - limits[1]) / (1 - limits.sum())
 
 
+def with_xu_flows(points: Points, cut: int, limits: np.ndarray, k: np.ndarray | float) -> Points:
+    """Set the export from the purities, and the scrub by Xu's rule; see `design`."""
+    wanted = points.feed[:, cut:].sum(axis=1)
+    export = balanced_export(wanted, limits)
+    scrub = xu_scrub(points.log_beta[:, cut - 1], k) + points.feed_mode * (1 - wanted)
+    scrub = np.maximum(scrub, scrub_for(export, 0, points.feed_mode))
+    return points.replace(extractant=extractant_for(export, scrub, points.feed_mode), scrub=scrub)
+
+
+def xu_scrub(log_beta: Any, k: Any) -> Any:
+    """Xu Guangxian's scrub for an aqueous feed, W = 1/(β^k − 1), in moles per mole of feed."""
+    return 1 / np.expm1(k * log_beta)
+
+
 def design(
-    cases: pd.DataFrame | Mapping[str, float],
+    cases: Cases,
     purity: Purity = 0.999,
     extracted: Sequence[str] | None = None,
-    k: float | Sequence[float] = 0.7,
+    k: float | Sequence[float] = USUAL_K,
 ) -> pd.DataFrame:
     """Find the fewest ideal stages that reach both purities, each count confirmed by the solver.
 
@@ -68,41 +108,131 @@ def design(
        n_stages  feed_stage  scrub
     0        55          27   3.05
     """
-    table = cases if isinstance(cases, pd.DataFrame) else pd.DataFrame([dict(cases)])
+    table = as_table(cases)
     limits, ks = impurity_limits(purity), np.atleast_1d(np.asarray(k, float))
-    if not np.all((ks > 0) & (ks <= 5)):
-        raise ValueError(f"k is {k}; it must lie between 0 and 5, such as 0.7")
+    if not np.all((ks > 0) & (ks <= MOST_K)):
+        raise ValueError(f"k is {k}; it must lie between 0 and {MOST_K}, such as {USUAL_K}")
     if np.ndim(k):
         table = table.iloc[np.arange(len(table)).repeat(len(ks))].reset_index(drop=True)
-    mode = table.get("feed_mode", 0)
-    table = table.assign(feed_mode=mode, k=np.resize(ks, len(table)), feed_stage=1, extractant=1.0)
-    points, faults = read_points(table.assign(scrub=0.5 + (table.feed_mode == 1)), 2)
+    table = table.assign(feed_mode=table.get("feed_mode", 0), k=np.resize(ks, len(table)))
+    # Any possible flows will do while the feed is read and checked.
+    table = table.assign(feed_stage=1, extractant=1.0)
+    points, faults = read_points(table.assign(scrub=0.5 + (table.feed_mode == 1)), n_stages=2)
     raise_first(table, faults)
+
     cut = _cut(points.elements, extracted)
-    wanted, log_beta = points.feed[:, cut:].sum(axis=1), np.diff(points.log_alpha)[:, cut - 1]
-    export = balanced_export(wanted, limits)
+    exports = balanced_export(points.feed[:, cut:].sum(axis=1), limits)
     easy = "the feed is already as pure as one product, so there is nothing to separate"
-    raise_first(table, ["" if 0 < share < 1 else easy for share in export])
+    raise_first(table, ["" if 0 < export < 1 else easy for export in exports])
     flat = f"column beta_{points.elements[cut]}_{points.elements[cut - 1]}: 1 separates nothing"
-    raise_first(table, ["" if value > 0 else flat for value in log_beta])
-    scrub = 1 / np.expm1(table.k.to_numpy() * log_beta) + points.feed_mode * (1 - wanted)
-    scrub = np.maximum(scrub, points.feed_mode - export)
-    points = points.replace(extractant=scrub + export - points.feed_mode, scrub=scrub)
-    sizes = [_fewest_stages(points.take([row]), cut, limits) for row in range(len(table))]
-    far = f"the purities need more than {MAX_STAGES} stages; lower k or the purity"
-    raise_first(table, [far if np.isnan(size[0]) else "" for size in sizes])
-    n_stages, feed_stage, organic, aqueous = np.reshape(sizes, (-1, 4)).T
+    raise_first(table, ["" if value > 0 else flat for value in points.log_beta[:, cut - 1]])
+    points = with_xu_flows(points, cut, limits, table.k.to_numpy())
+
+    sized = []
+    for row, label in enumerate(table.index):
+        try:
+            sized.append(fewest_stages(points.take([row]), cut, limits))
+        except ValueError as error:
+            raise ValueError(f"row {label}, {error}") from None
+    n_stages = np.array([trial.n_stages for trial in sized], int)
+    feed_stage = np.array([trial.feed_stage for trial in sized], int)
     return table.assign(
-        n_stages=n_stages.astype(int),
-        feed_stage=feed_stage.astype(int),
-        scrub_stages=(n_stages - feed_stage).astype(int),
+        n_stages=n_stages,
+        feed_stage=feed_stage,
+        scrub_stages=n_stages - feed_stage,
         extractant=points.extractant,
-        scrub=scrub,
-        organic_fraction=export,
-        aqueous_fraction=1 - export,
-        organic_purity=1 - organic,
-        aqueous_purity=1 - aqueous,
+        scrub=points.scrub,
+        organic_fraction=exports,
+        aqueous_fraction=1 - exports,
+        organic_purity=[1 - trial.impurities[0] for trial in sized],
+        aqueous_purity=[1 - trial.impurities[1] for trial in sized],
     )
+
+
+def fewest_stages(point: Points, cut: int, limits: np.ndarray, efficiency: float = 1.0) -> Trial:
+    """The shortest cascade that keeps one point's impurities within `limits`, at its flows.
+
+    ln(impurity) falls almost in a straight line with the stages, so the count is found by the
+    secant method, between one that is too short and one that is long enough.
+    """
+    search = _Search(point, cut, limits, efficiency)
+    # Fenske's count, for endless reagent, is where the search starts.
+    fenske = np.log(1 / limits - 1).sum() / point.log_beta[0, cut - 1]
+    short = None
+    long = search.best_feed(int(np.clip(fenske / efficiency, 2, MAX_STAGES)))
+    first_count = long.n_stages
+    while long.shortfall > 0:
+        if long.n_stages == MAX_STAGES:
+            raise ValueError(f"{TOO_MANY_STAGES}; lower k or the purity")
+        guess = _secant(short, long) if short else 1.5 * long.n_stages
+        if guess > MAX_STAGES and long.n_stages >= 4 * first_count:
+            raise ValueError(
+                f"{TOO_MANY_STAGES}: a scrub of {point.scrub[0]:.3g} is at or below the least "
+                f"that can reach them, and the impurity stalls at {np.exp(long.shortfall):.3g} "
+                "times its limit; lower k or the purity"
+            )
+        count = min(1.03 * max(guess, long.n_stages) + 1, 2 * long.n_stages, MAX_STAGES)
+        short, long = long, search.best_feed(int(count), near=long)
+
+    while long.n_stages > (too_few := short.n_stages if short else 1) + 1:
+        guess = _secant(short, long) if short else 0.7 * long.n_stages
+        # Never too near an end of the bracket, which keeps the pace of a bisection.
+        inset = max(1, (long.n_stages - too_few) // 8)
+        count = np.clip(np.ceil(guess), too_few + inset, long.n_stages - inset)
+        trial = search.best_feed(int(count), near=long)
+        short, long = (trial, long) if trial.shortfall > 0 else (short, trial)
+    return long
+
+
+def _secant(shorter: Trial, longer: Trial) -> float:
+    """The count at which the line through two trials meets the purities."""
+    gain = shorter.shortfall - longer.shortfall
+    if not gain > 0:
+        return np.inf
+    return longer.n_stages + longer.shortfall * (longer.n_stages - shorter.n_stages) / gain
+
+
+class _Search:
+    """Solves one point with various stages, each time from the splits of the time before."""
+
+    # The shortfall of a cascade that the solver cannot solve: worse than any real one.
+    UNSOLVED = 1000.0
+
+    def __init__(self, point: Points, cut: int, limits: np.ndarray, efficiency: float) -> None:
+        self.point, self.cut, self.limits = point, cut, limits
+        ideal = StageSettings.ideal(point)
+        self.settings = StageSettings(ideal.alpha, efficiency * ideal.efficiency, ideal.circulation)
+        self.splits: np.ndarray | None = None
+
+    def trial(self, n_stages: int, feed_stage: int) -> Trial:
+        point = self.point.replace(feed_stage=np.array([feed_stage], float))
+        solution = solve(point, n_stages, self.settings, self.splits)
+        if not solution.solved[0]:
+            return Trial(n_stages, feed_stage, np.ones(2), self.UNSOLVED, solution)
+        self.splits = solution.splits
+        organic, aqueous = solution.organic[0, -1], solution.aqueous[0, 0]
+        impurities = np.array([organic[: self.cut].sum(), aqueous[self.cut :].sum()])
+        shortfall = np.log(max((impurities / self.limits).max(), 1e-300))
+        return Trial(n_stages, feed_stage, impurities, shortfall, solution)
+
+    def best_feed(self, n_stages: int, near: Trial | None = None) -> Trial:
+        """Move the feed downhill, in steps that double while they help and then halve."""
+        share = near.feed_stage / near.n_stages if near else 0.5
+        best = self.trial(n_stages, int(np.clip(round(share * n_stages), 1, n_stages)))
+        tried = {best.feed_stage}
+        step = max(1, n_stages // (64 if near else 8))
+        while step:
+            for move in (step, -step):
+                stage = int(np.clip(best.feed_stage + move, 1, n_stages))
+                if stage not in tried:
+                    tried.add(stage)
+                    trial = self.trial(n_stages, stage)
+                    if trial.shortfall < best.shortfall:
+                        best, step = trial, 2 * move
+                        break
+            else:
+                step = int(step / 2)
+        return best
 
 
 def _cut(elements: tuple[str, ...], extracted: Sequence[str] | None) -> int:
@@ -112,33 +242,3 @@ def _cut(elements: tuple[str, ...], extracted: Sequence[str] | None) -> int:
         if len(choices) == 1 if names is None else set(names) == set(choice):
             return cut
     raise ValueError(f"extracted is {extracted!r}; choose one of {choices}")
-
-
-def _fewest_stages(point: Points, cut: int, limits: np.ndarray) -> tuple[float, ...]:
-    """The stage count, the best feed stage, and the organic and aqueous impurities there."""
-
-    @cache
-    def best_feed(n_stages: int) -> tuple[float, ...]:
-        low, high = 1, n_stages
-        while True:
-            stages = np.unique(np.linspace(low, high, 12).round())
-            trials = point.take(np.zeros(len(stages), int)).replace(feed_stage=stages)
-            _, aqueous, organic = solve(trials, n_stages).profiles
-            strays = np.array([organic[:, -1, :cut].sum(axis=1), aqueous[:, 0, cut:].sum(axis=1)])
-            best = int(np.nan_to_num(strays.sum(axis=0), nan=2).argmin())
-            if len(stages) > high - low:
-                return stages[best], *strays[:, best]
-            low, high = stages[max(best - 1, 0)], stages[min(best + 1, len(stages) - 1)]
-
-    def enough(n_stages: int) -> bool:
-        return bool(np.all(best_feed(n_stages)[1:] <= limits))
-
-    # Fenske's count, for endless reagent, is where the search starts.
-    fenske = np.log(1 / limits - 1).sum() / np.diff(point.log_alpha[0])[cut - 1]
-    most = int(np.clip(fenske, 2, MAX_STAGES))
-    while not enough(most):
-        if most == MAX_STAGES:
-            return (np.nan,) * 4
-        most = min(2 * most, MAX_STAGES)
-    fewest = bisect_left(range(most), True, lo=2, key=enough)
-    return fewest, *best_feed(fewest)

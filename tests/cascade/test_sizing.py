@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reelib.cascade import design, simulate
+from reelib.cascade import design, simulate, sizing
 
 BINARY = dict(feed_Pr=0.5, feed_Nd=0.5, beta_Nd_Pr=2.0)
 LIGHT = dict(feed_La=0.3, feed_Ce=0.45, feed_Pr=0.06, feed_Nd=0.19)
@@ -71,3 +71,13 @@ def test_a_table_keeps_its_index_and_other_columns():
 def test_impossible_requests_name_their_cause(case, options, message):
     with pytest.raises(ValueError, match=message):
         design(case, **options)
+
+
+@pytest.mark.parametrize("k", [1.6, 2, 5])
+def test_a_scrub_below_the_least_is_refused_after_a_few_short_cascades(k, monkeypatch):
+    solved, solve = [], sizing.solve
+    monkeypatch.setattr(sizing, "solve", lambda *given: solved.append(given[1]) or solve(*given))
+    heavy = dict(feed_Ce=0.8, feed_Nd=0.17, feed_Sm=0.03, beta_Nd_Ce=1.2, beta_Sm_Nd=8)
+    with pytest.raises(ValueError, match="at or below the least"):
+        design(heavy, 0.9999, ["Sm"], k)
+    assert len(solved) < 200 and max(solved) < 300

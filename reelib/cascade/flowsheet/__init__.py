@@ -1,0 +1,1 @@
+"""From an ore to a sized plant: the order of cuts, each cascade, and its equipment."""
