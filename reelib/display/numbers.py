@@ -31,7 +31,9 @@ def readable(value: float, digits: int = 4) -> str:
         if 0 < shortfall < whole / 100:
             decimals = max(decimals, 1 - math.floor(math.log10(shortfall)))
     text = f"{value:,.{min(max(decimals, 0), DECIMALS + 2)}f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
+    # Zeros at the end of a rounded value are significant: 99.00 is not exactly 99.
+    is_exact = math.isclose(float(text.replace(",", "")), value, rel_tol=1e-12)
+    return text.rstrip("0").rstrip(".") if is_exact and "." in text else text
 
 
 def per_cent(share: float, digits: int = 4, unit: str = "%") -> str:

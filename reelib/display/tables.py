@@ -15,7 +15,7 @@ from reelib.display.output import render
 
 Format = str | Callable[[Any], str]
 
-# The widths, in em of the table's text, for which tables.css has a rule.
+# The widths, in em of the table's text, at which a table may turn into cards.
 WIDTHS = (20, 24, 28, 32, 36, 42, 48, 54, 60, 70, 90)
 EM_PER_CHARACTER = 0.62  # a digit of the widest common system font, DejaVu Sans, is 0.64 em
 EM_OF_PADDING = 1.0
@@ -83,6 +83,11 @@ def table_html(
         width=next((width for width in WIDTHS if width >= needed), WIDTHS[-1]),
         caption=caption,
     )
+
+
+def table_styles() -> Markup:
+    """The CSS that goes with `table_html`."""
+    return render("tables.css", widths=WIDTHS)
 
 
 def _header(name: Hashable, depth: int) -> tuple[str, ...]:

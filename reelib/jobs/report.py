@@ -19,7 +19,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from reelib.display import readable, render, show_html, table_html, take_figure
-from reelib.display.tables import Format
+from reelib.display.tables import Format, table_styles
 from reelib.io.account import Account
 from reelib.io.files import naming, new_folder
 from reelib.jobs import console, results
@@ -103,6 +103,9 @@ class Report(Generic[P]):
 
     def warn(self, text: str) -> None:
         """Add a paragraph that stands out, and is also shown at the command line."""
+        # A step with no section of its own may be run again after a later step.
+        for parts in self._sections.values():
+            parts.pop(text, None)
         self._add(text, Markup('<p class="warning">{}</p>').format(text))
         self.progress(text)
 
@@ -192,6 +195,7 @@ class Report(Generic[P]):
             sections=dict(sorted(self._sections.items(), key=lambda it: it[0] == _COLUMNS_READ)),
             settings=_settings(self.given),
             files=described,
+            table_styles=table_styles(),
             version=version("reelib"),
             time=time.strftime("%Y-%m-%d %H:%M"),
         )

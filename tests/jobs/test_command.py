@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shutil
@@ -6,51 +5,32 @@ import signal
 import site
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
-import jupytext
-import nbformat
-import papermill
 import pytest
 
+from reelib.jobs import catalogue, console
 from reelib.jobs import command as cli
 
 ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
 MODELS = ROOT / "tests" / "models"
 PREDICT = ["run", "predict", "-p", "model", str(MODELS / "ColorSensor.reelib")]
 PREDICT += ["-p", "table", str(MODELS / "photos.csv")]
-RESULTS = {"simulate": "profiles.csv", "predict": "predictions.csv", "advise": "advice.csv"}
+posix = pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 
 
-@pytest.mark.parametrize("job", cli.JOBS)
-def test_each_job_runs_on_its_example(job, tmp_path, monkeypatch, capsys):
-    # A registered kernel of the same name must not be the one that runs.
-    (tmp_path / "kernels/python3").mkdir(parents=True)
-    spec = {"argv": ["false"], "display_name": "other", "language": "python"}
-    (tmp_path / "kernels/python3/kernel.json").write_text(json.dumps(spec))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
-    out = tmp_path / "结果 {1}"
-    assert cli.main(["run", job, "--out", str(out)]) == 0
-    assert (out / RESULTS.get(job, "model.reelib")).stat().st_size
-    page = (out / "report.html").read_text("utf-8")
-    assert '</h1><p class="answer">Simulated example.' in page
-    assert "Simulated example." in capsys.readouterr().out
-    assert (
-        not re.search(r'<script|<link|src="(?!data:)|import ', page) and str(tmp_path) not in page
-    )
-    cells = nbformat.read(out / f"{job}.ipynb", 4).cells
-    assert not [o for cell in cells for o in cell.get("outputs", ()) if o.get("name") == "stderr"]
+def test_the_version(capsys):
+    assert cli.main(["--version"]) == 0
+    assert capsys.readouterr().out == f"reelib {version('reelib')}\n"
 
 
-@pytest.mark.parametrize("job", cli.JOBS)
-def test_papermill_and_the_listing_see_every_parameter(job, tmp_path):
-    notebook = jupytext.read(cli.source(job))
-    nbformat.write(notebook, tmp_path / "job.ipynb")
-    [cell] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
-    names = re.findall(r"^\w+", cell.source, re.M)
-    assert list(papermill.inspect_notebook(tmp_path / "job.ipynb")) == names
-    assert list(cli.parameters(job)) == names
-    assert all(name in cli.describe() and name in cli.describe(job) for name in names)
+def test_the_list_of_jobs_imports_no_model():
+    script = "import sys; from reelib.jobs.command import main; main(['run']); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {*catalogue.jobs()} <= {*printed} and not {"numba", "sklearn"} & {*printed}
 
 
 @pytest.mark.parametrize(
@@ -74,8 +54,8 @@ def test_a_bad_parameter_is_rejected_before_starting(arguments, message, capsys)
 
 
 def test_a_column_given_as_a_parameter_is_a_constant():
-    values = cli.checked("simulate", [("feed_stage", "30"), ("n_stages", "60")])
-    assert values == {"n_stages": 60, "constants": "feed_stage=30.0"}
+    given = cli.checked("simulate", [("feed_stage", "30"), ("n_stages", "60")])
+    assert (given.n_stages, given.constants) == (60, "feed_stage=30.0")
 
 
 def test_a_failure_is_one_line_and_keeps_earlier_results(tmp_path, capfd):
@@ -87,18 +67,56 @@ def test_a_failure_is_one_line_and_keeps_earlier_results(tmp_path, capfd):
     assert (tmp_path / "predictions.csv").read_text() == "earlier"
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
-def test_an_interrupted_run_keeps_earlier_results(tmp_path):
+def test_a_console_that_cannot_print_chinese(tmp_path):
+    command = [BIN / "reelib", "run", "simulate", "--out", tmp_path / "结果"]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"") and rb"\u7ed3" in done.stdout
+    assert (tmp_path / "结果" / "report.html").exists()
+
+
+@posix
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN], ids=["front", "background"])
+def test_an_interrupted_run_keeps_earlier_results(inherited, tmp_path):
     (tmp_path / "model.reelib").write_text("earlier")
     command = [BIN / "reelib", "run", "fit-photos", "-p", "folds", "40", "--out", tmp_path]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, inherited),
     ) as job:
         assert any("Validating" in line for line in job.stdout)
         job.send_signal(signal.SIGINT)
         error = job.communicate(timeout=60)[1]
     assert job.returncode and error.startswith("reelib: ") and error.count("\n") == 1
     assert (tmp_path / "model.reelib").read_text() == "earlier"
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_that_a_library_swallows_or_renames_still_stops_the_job(number):
+    with pytest.raises(KeyboardInterrupt), console.attached():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(number)
+        try:
+            for _ in range(3000):
+                time.sleep(0.01)
+        except KeyboardInterrupt:
+            raise ImportError("as a half-loaded extension reports it") from None
+        pytest.fail("the job ran on")
+
+
+@posix
+def test_an_interrupt_while_the_results_are_put_in_place_is_too_late():
+    before, steps = signal.getsignal(signal.SIGINT), []
+    with console.attached():
+        console.point_of_no_return()
+        signal.raise_signal(signal.SIGINT)
+        steps.append("finished")
+    assert steps and signal.getsignal(signal.SIGINT) is before
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -125,6 +143,12 @@ def test_installed_outside_the_checkout(route, tmp_path):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     call(uv, "pip", "install", "-p", "env", "--no-deps", "--no-build-isolation", source)
     shutil.rmtree(project)
-    call(tmp_path / "env" / BIN.name / "reelib", *PREDICT)
+    installed = tmp_path / "env" / BIN.name / "reelib"
+    subprocess.run(
+        [installed, *PREDICT], cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}, check=True
+    )
     assert "nd_percent_predicted" in (tmp_path / "predict-results/predictions.csv").read_text()
-    assert sorted(path.stem for path in packages.glob("reelib/jobs/*.py")) == sorted(cli.JOBS)
+    assert (
+        sorted(path.stem for path in packages.glob("reelib/jobs/notebooks/*.py"))
+        == catalogue.jobs()
+    )

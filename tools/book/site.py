@@ -9,10 +9,9 @@ from pathlib import Path
 import nbformat
 import yaml
 
+from reelib.display.tables import table_styles
 from tools.book import BOOK, BUILD, ROOT, notebooks, pages
 from tools.book.runs import BuildError
-
-TABLE_STYLES = ROOT / "reelib" / "display" / "templates" / "tables.css"
 
 
 def render() -> Path:
@@ -44,7 +43,7 @@ def _stage(folder: Path, names: Sequence[str]) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     left_out = shutil.ignore_patterns("*.py", "*.ipynb", "kit", "__pycache__", ".*", "*-results*")
     shutil.copytree(BOOK, folder / "book", ignore=left_out)
-    shutil.copy(TABLE_STYLES, folder / "book" / "_static")
+    (folder / "book" / "_static" / "tables.css").write_text(table_styles(), "utf-8")
     shutil.copy(Path(__file__).with_name("sphinx_extension.py"), folder / "book_extension.py")
     shutil.copy(ROOT / "_config.yml", folder)
     for name in names:

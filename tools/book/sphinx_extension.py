@@ -48,6 +48,8 @@ def link_terms(app: Sphinx, page: nodes.document, name: str) -> None:
         first_letter = f"[{word[0].upper()}{word[0]}]"
         usage = USAGES.get(word, f"{first_letter}{re.escape(word[1:])}s?".replace(r"\ ", r"\s"))
         pattern = re.compile(rf"(?<![\w-])(?:{usage})(?![\w-])")
+        if any(pattern.fullmatch(bold.astext()) for bold in page.findall(nodes.strong)):
+            continue  # this page defines it
         for text in page.findall(nodes.Text):
             if _is_prose(text) and (use := pattern.search(text)):
                 start = f'<a class="term" href="{glossary}#{_anchor(term)}" title="{terms[term]}">'
@@ -107,7 +109,7 @@ def _anchor(term: str) -> str:
 
 
 def _is_prose(text: nodes.Text) -> bool:
-    """Plain words of a paragraph: not code, a link, a table, or bold where it is being defined."""
+    """Plain words of a paragraph: not code, a link, a heading or a table."""
     parent = text.parent
     return type(parent) is nodes.paragraph and not isinstance(parent.parent, nodes.entry)
 
