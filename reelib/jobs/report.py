@@ -103,9 +103,8 @@ class Report(Generic[P]):
 
     def warn(self, text: str) -> None:
         """Add a paragraph that stands out, and is also shown at the command line."""
-        # A step with no section of its own may be run again after a later step.
-        for parts in self._sections.values():
-            parts.pop(text, None)
+        if any(text in parts for parts in self._sections.values()):
+            return  # a second fit, or a cell that is run again, has the same warnings
         self._add(text, Markup('<p class="warning">{}</p>').format(text))
         self.progress(text)
 
@@ -200,6 +199,7 @@ class Report(Generic[P]):
             time=time.strftime("%Y-%m-%d %H:%M"),
         )
         results.publish(self.given, self.folder, {results.REPORT: str(page), **files})
+        self._current = ""
         folder = self.folder.absolute()
         ending = {"answer": self._answer, "details": self._details, "folder": folder}
         show_html(render("finished.html", link=_link(folder, page), **ending))

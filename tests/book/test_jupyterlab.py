@@ -89,9 +89,7 @@ def test_the_prose_gets_its_numbers_from_run_all(open_notebook):
 def test_a_job_refuses_in_one_line_then_ends_with_its_answer(open_notebook, folder):
     tracked = catalogue.source("simulate").read_bytes()
     page = open_notebook("jobs/simulate")
-    error = page.locator(
-        "[data-mime-type='application/vnd.jupyter.stderr'], [data-mime-type='application/vnd.jupyter.error']"
-    )
+    error = page.locator("[data-mime-type$='jupyter.stderr'], [data-mime-type$='jupyter.error']")
     for values, message in [({"cases": "absent.csv"}, "no file"), ({"n_stage": 5}, "n_stages?")]:
         fill_in(page, **values)
         run_all(page)
