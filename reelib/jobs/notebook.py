@@ -61,5 +61,7 @@ def _show_one_line(
 ) -> None:
     """Show reelib's own refusals as the command does. `%tb` still gives the traceback."""
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(trace)]
-    is_ours = any(module.startswith("reelib.") for module in modules)
-    shell.showtraceback((kind, error, trace), tb_offset=tb_offset, exception_only=is_ours)
+    if any(module.startswith("reelib.") for module in modules):
+        vars(error)["_render_traceback_"] = lambda: [f"reelib: {error}"]
+    shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+    vars(error).pop("_render_traceback_", None)

@@ -254,7 +254,7 @@ class JobParameters:
         return cls(**given, interface=interface)
 
     @property
-    def inputs(self) -> list[str]:
+    def input_paths(self) -> list[str]:
         """The paths of all the files and folders that the user gave."""
         values = [getattr(self, name) for name, it in self.declarations().items() if it.is_input]
         return [path for v in values if v and not isinstance(v, dict) for path in _texts(v)]
@@ -262,7 +262,7 @@ class JobParameters:
     @property
     def is_example(self) -> bool:
         """Whether the job is to run on its example, as it does when it is given no file."""
-        return not self.inputs
+        return not self.input_paths
 
     def is_stated(self, name: str) -> bool:
         """Whether a parameter differs from its default."""

@@ -26,7 +26,7 @@ def choose_folder(given: JobParameters) -> Path:
     _check_writable(folder)
     elsewhere = f"choose another folder, as in {given.how('out', new_folder(folder.absolute()))}"
     for target in (folder / name for name in [*given.writes, REPORT]):
-        for path in given.inputs:
+        for path in given.input_paths:
             if target.exists() and target.samefile(split_sheet(path)[0]):
                 raise ValueError(f"this would overwrite its input {path}; {elsewhere}")
         if target.is_dir():

@@ -82,7 +82,7 @@ def test_paths(home):
         str(home / "x"),
     )
     assert found.log == (str(home / "a.csv"), str(home / "b.xlsx#March"))
-    assert len(found.inputs) == 5 and replace(found) == found
+    assert len(found.input_paths) == 5 and replace(found) == found
     assert Everything(log="March, April.csv", n_stages=2).log == (str(home / "March, April.csv"),)
 
 
