@@ -7,16 +7,18 @@
 # ---
 
 # %% [markdown]
-# # Sizing a cascade
+# # Sizing a cascade, and a plant
 #
 # How many stages does a separation need, and how much reagent? The two trade against each other. To
 # split our light rare earths into LaCe and PrNd, both 99.9% pure, takes {glue:text}`stages` ideal
 # stages at the customary scrub flow. Cutting the scrub by {glue:text}`saved:.0%` from there takes
 # {glue:text}`lean_stages`. The classical hand formulas ask for {glue:text}`xu_miss` stages more
-# than the first answer, which is why `design` confirms every count with the solver.
+# than the first answer, which is why `design` confirms every count with the solver. A whole plant
+# is a train of such cascades, and the order of its cuts matters too: for one light ore, the worst
+# order takes {glue:text}`worst_order:.0%` more reagent than the best.
 #
-# This chapter uses the ideal cascade of [the process](process.ipynb), and every number in it is
-# **simulated**.
+# This chapter uses the ideal cascade of [the process](process.ipynb). Its results are
+# **simulated**, and its feeds and separation factors are assumed, unless it says otherwise.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -27,11 +29,15 @@ from book import kit
 
 kit.start()
 
+from itertools import product
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from reelib.cascade import VirtualPlant, design, simulate
+from reelib.cascade import Basis, design, design_train, equip, simulate
+from reelib.cascade.flowsheet.drawing import draw_flowsheet
+from reelib.cascade.flowsheet.factors import MEASURED
 from reelib.plots import BLUE, COLORS, GREY, INK
 
 # %% [markdown]
@@ -196,31 +202,152 @@ kit.glue(harder=usual[1].n_stages / n_stages, thirstier=usual[1].scrub / best.sc
 # the scrub. Purity is cheap by comparison. Ten times less impurity in both LaCe and PrNd takes
 # {glue:text}`nine` more stages, at nearly the same flows.
 #
-# ## Real stages
+# ## From an ore to its products
 #
-# `design` counts ideal stages. A real mixer goes only part of the way to equilibrium, and that part
-# is its **efficiency**. The book's virtual plant can show what this costs. We build the design with
-# stages that are 85% efficient at these flows, and add stages until it meets the specification.
+# A cascade makes one cut, so four products take three cascades. Plants speak of oxide weights, and
+# so will we. For the separation factors we take the medians of published **measurements** in P507,
+# from the [outside checks](../reference/outside.ipynb): {glue:text}`measured`.
+#
+# The obvious way to products of 99.99% is to size every cut for 99.99%. Let us try it, cutting off
+# one element at a time, from the lightest.
 
 # %%
-exponent = ((extractant + scrub) / 4) ** -0.4  # the plant states its efficiency at S + W = 4
-for built in range(n_stages, 3 * n_stages):
-    plant = VirtualPlant(built, efficiency=0.85**exponent, weak_stages={}, warmth=0)
-    placed = sized.loc[[0] * built].assign(feed_stage=range(1, built + 1))
-    if plant.profiles(placed).organic[:, -1, 2:].sum(axis=1).max() >= purity:
-        break
-kit.say(f"It takes {built} real stages. The ideal count over 0.85 is {n_stages / 0.85:.1f}.")
+ore = {"La": 27, "Ce": 51, "Pr": 5, "Nd": 17}
+train = design_train(ore, products=["La", "Ce", "Pr", "Nd"], purity=0.9999)
+elements, stream, naive = train.factors.elements, train.ore, {}
+for first, element in enumerate(elements[:-1]):
+    case = {f"feed_{e}": x for e, x in zip(elements, stream, strict=True)} | train.factors.betas
+    case = design(case, 0.9999, extracted=elements[first + 1 :])
+    profiles = simulate(case, case.n_stages[0])
+    naive[element], stream = profiles.aqueous[0, 0, first], profiles.organic[0, -1]
+naive["Nd"] = stream[-1]
 
 # %% [markdown]
-# For a plant that already stands, the stages are given and only the flows can change. That is the
-# question of [advice](advice.ipynb), which uses the efficiencies fitted to the plant's own assays.
+# Every cascade does as it was told, yet the Pr comes out at only {glue:text}`naive_pr:.2%`. The Ce
+# that strayed across the second cut was a ten-thousandth of the whole PrNd stream. All of it then
+# follows the Pr, which is a small part of that stream.
+#
+# The cure is to count in tonnes, from the products backwards. What strays across a cut ends in the
+# product beside that cut, whatever the order. So `design_train` shares each product's allowance of
+# impurity between the cuts on its two sides, and sizes each cascade on the stream that really
+# reaches it.
+
+# %% tags=["hide-input"]
+products = train.product_table(tonnes_per_year=5000).set_index("product")
+shown = {
+    "every cut at 99.99%, by moles": pd.Series(naive),
+    "design_train, by weight": products.purity,
+    "its recovery": products.recovery,
+}
+kit.table(pd.DataFrame(shown), "The final products' purities. Simulated.", "{:.3%}")
+assert naive["Pr"] < 0.9999 <= products.purity.min()
+medians = ", ".join(f"{name[5:].replace('_', '/')} {m.median:.2f}" for name, m in MEASURED.items())
+kit.glue(naive_pr=naive["Pr"], measured=medians)
+
+# %% [markdown]
+# ## The order of the cuts
+#
+# Each mole that is extracted takes three moles of base, to prepare the extractant, and three of
+# acid, to scrub or strip it off again. So a train's reagent goes with the sum of $FS$ over its
+# cascades, where $F$ is a cascade's feed. A hard cut has a large $S$, and should be made on as
+# little feed as possible. Four products can be parted in five orders, and we can cost them all.
+
+
+# %%
+def orders(first: int, end: int) -> list[tuple[str, float]]:
+    """Every way to part elements[first:end], with its moles extracted per mole of ore."""
+    found = [] if end - first > 1 else [("", 0.0)]
+    for split in range(first + 1, end):
+        beta = list(train.factors.betas.values())[split - 1]
+        own = train.ore[first:end].sum() / (beta**0.7 - 1) + train.ore[split:end].sum()
+        cut = f"{''.join(elements[first:split])}/{''.join(elements[split:end])}"
+        for (left, a), (right, b) in product(orders(first, split), orders(split, end)):
+            found.append((", ".join(filter(None, [cut, left, right])), own + a + b))
+    return found
+
+
+# %% tags=["hide-input"]
+costs = pd.Series(dict(orders(0, 4)), name="moles extracted per mole of ore").sort_values()
+kit.table(costs.rename_axis("cuts").to_frame(), "The five orders. Simulated.", "{:.2f}")
+assert costs.index[0].split(", ") == [cut.name for cut in train.cuts]
+kit.glue(worst_order=costs.iloc[-1] / costs.iloc[0] - 1)
+
+# %% [markdown]
+# Fifteen products can be parted in over two million orders. But the best way to part a run of
+# neighbours does not depend on how that run was made, so `design_train` solves each run once and
+# builds the longer from the shorter. That is dynamic programming.
+#
+# ## Real stages, tanks and tonnes
+#
+# So far the stages were ideal. A real mixer goes only part of the way to equilibrium, and that part
+# is its **efficiency**. `equip` searches again with such stages, adds a margin, and scales the
+# flows to a tonnage. A tank's volume is the flow through it times the time that the liquids spend
+# there. Every value in `Basis` is assumed, and is there to be replaced with your own.
+
+# %%
+basis = Basis(efficiency=0.9, margin=0.1, mixer_minutes=5, settler_minutes=15)
+plant = equip(train, tonnes_per_year=5000, basis=basis).set_index("case")
+
+# %% tags=["hide-input"]
+draw_flowsheet(
+    train,
+    [f"{stages} stages" for stages in plant.built_stages],
+    [f"{tonnes:,.0f} t a year" for tonnes in products.tonnes_per_year],
+)
+kit.figure(
+    "The flowsheet with the least reagent, for 5,000 t of oxide a year. Simulated.",
+    "A tree that branches from the ore through three cascades to La, Ce, Pr and Nd.",
+)
+headers = {
+    "n_stages": "ideal stages",
+    "built_stages": "stages to build",
+    "organic_l_min": "organic, L/min",
+    "mixer_m3": "one mixer, m³",
+    "oxide_held_t": "oxide held, t",
+    "acid_t_per_t": "HCl, t per t of feed",
+}
+shown = plant[list(headers)].rename(columns=headers).rename_axis("cut")
+kit.table(shown, "The three cascades. Simulated.", "{:.3g}")
+kit.glue(days_held=plant.oxide_held_t.sum() / 5000 * basis.hours_per_year / 24)
+
+# %% [markdown]
+# The tanks hold {glue:text}`days_held:.0f` days of feed, which has to be bought before the first
+# tonne is sold. That inventory is also why a running cascade is
+# [never steady](../control/unsteady.ipynb).
+#
+# ## How sure is the answer?
+#
+# No surer than the separation factors. The published ones scatter, so we design the plant again at
+# their lower and upper quartiles.
+
+# %%
+totals = {}
+for quantile in ["lower_quartile", "median", "upper_quartile"]:
+    other = equip(design_train(ore, elements, 0.9999, quantile=quantile), 5000, basis)
+    totals[quantile.replace("_", " ")] = other[["built_stages", "acid_t_per_t"]].sum()
+
+# %% tags=["hide-input"]
+totals = pd.DataFrame(totals).T.rename(columns=headers).rename_axis("separation factors")
+kit.table(totals, "The whole plant, across the measured factors. Simulated.", "{:.3g}")
+kit.glue(spread=totals.iloc[0, 0] / totals.iloc[2, 0])
+
+# %% [markdown]
+# One plant has {glue:text}`spread:.1f` times the stages of the other. A few shake-out tests on your
+# own liquor are worth more than any refinement of the sums. If a plant already runs on it, a fitted
+# model's `betas_` can go straight in.
+#
+# The [design job](../jobs/design.ipynb) does all of this for your ore. For a plant that already
+# stands, the stages are given and only the flows can change, which is the question of
+# [advice](advice.ipynb).
 #
 # ## Takeaway
 #
 # - The two purities fix the export fraction. One number, $k$, then trades stages against reagent.
 # - Logarithmic stage counts are a first guess. `design` returns the fewest stages that the solver
 #   confirms, with the feed stage and the flows.
-# - That count has no margin, for inefficient stages or for flows that wander.
+# - A product's purity is set by the cuts on both its sides. A small product needs them far sharper
+#   than its own specification suggests.
+# - Make the hard cuts on small streams, and measure your separation factors.
 #
 # ## Exercises
 #
@@ -231,6 +358,12 @@ kit.say(f"It takes {built} real stages. The ideal count over 0.85 is {n_stages /
 modes = pd.DataFrame([feed | {"feed_mode": mode} for mode in (0, 1)], ["aqueous", "organic"])
 both = design(modes, purity, ["Pr", "Nd"])[["extractant", "scrub", "n_stages", "feed_stage"]]
 kit.table(both, "The design for each phase of the feed. Simulated.", "{:.3f}")
+change = both.loc["organic"] - both.loc["aqueous"]
+kit.say(
+    f"The extractant falls by {-change.extractant:.2f}, since the PrNd arrives already extracted. "
+    f"The scrub rises by {change.scrub:.2f}, to wash out the LaCe. The stages go from "
+    f"{both.n_stages['aqueous']} to {both.n_stages['organic']}."
+)
 
 # %% [markdown]
 # **2.** A customer wants PrNd at 99.99%, and LaCe may go at 99%. Which section grows?
@@ -240,4 +373,17 @@ uneven = design(feed, {"organic": 0.9999, "aqueous": 0.99}, ["Pr", "Nd"]).iloc[0
 kit.say(
     f"The scrubbing section goes from {best.scrub_stages:.0f} to {uneven.scrub_stages:.0f} stages, "
     f"and the extraction section from {best.feed_stage:.0f} to {uneven.feed_stage:.0f}."
+)
+
+# %% [markdown]
+# **3.** Magnet makers can use Pr and Nd together. What does the plant save by not parting them?
+
+# %% tags=["hide-cell"]
+mixed = equip(design_train(ore, ["La", "Ce", "PrNd"], 0.9999), 5000, basis)
+saved = (
+    1
+    - mixed[["built_stages", "acid_t_per_t"]].sum() / plant[["built_stages", "acid_t_per_t"]].sum()
+)
+kit.say(
+    f"It saves {saved.built_stages:.0%} of the stages and {saved.acid_t_per_t:.0%} of the acid."
 )

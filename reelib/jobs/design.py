@@ -31,6 +31,8 @@ ASSUMED = Basis()
 TRADED_KS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 # A cascade longer than this is seldom built in one piece. Assumed.
 VERY_LONG = 200
+# A rounded assay may miss its total by this share. Assumed.
+TOTAL_SLACK = 0.02
 _OXIDE = re.compile(rf"(?:oxide[_ ]?)?({SYMBOL})\d*(?:O\d*)?", re.IGNORECASE)
 _PAIR = re.compile(r"\s*([^=:]+?)\s*[=:]\s*(\d+\.?\d*|\.\d+)\s*[%％]?\s*")
 
@@ -204,6 +206,12 @@ def example(report: Report[Parameters]) -> Parameters:
 def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
     """Read the ore and the βs. The `betas` parameter overrules a model's, and that the file's."""
     feed = Feed(given.ore, {}, {}) if isinstance(given.ore, dict) else _read_ore(given, report)
+    total = sum(feed.weights.values())
+    if not any(abs(total / whole - 1) <= TOTAL_SLACK for whole in (1, 100)):
+        report.warn(
+            f"The ore's oxides sum to {total:g}, not 100. Each was taken as a share of that sum, "
+            "and tonnes_per_year as the tonnes of these oxides alone."
+        )
     stated = {"given": given.betas or {}}
     if given.model:
         fitted = getattr(load(given.model), "betas_", None)
@@ -213,6 +221,10 @@ def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
                 "without beta columns, or a twin"
             )
         stated = {"the fitted model": dict(fitted)} | stated
+        report.warn(
+            "A model learns best the separation factor across its own plant's cut. Unless that "
+            "plant assays single elements, overrule the others with the parameter betas."
+        )
     for source, betas in stated.items():
         feed.betas.update(betas)
         feed.sources.update(dict.fromkeys(betas, source))
@@ -244,7 +256,9 @@ def _read_ore(given: Parameters, report: Report[Parameters]) -> Feed:
             pairs = list(zip(table[labels], _number(table, amounts[0]), strict=True))
         weights = _by_element(pairs)
         if moles and not oxides:
-            weights = {element: share * oxide_mass(element) for element, share in weights.items()}
+            grams = {element: share * oxide_mass(element) for element, share in weights.items()}
+            scale = sum(weights.values()) / (sum(grams.values()) or 1)
+            weights = {element: scale * mass for element, mass in grams.items()}
         names = [name for name in table if name.startswith("beta_") and table[name].notna().any()]
         betas = {name: float(_number(table, name).iloc[0]) for name in names}
     unused = [name for name in table if name not in used + names]
