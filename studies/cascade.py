@@ -14,7 +14,7 @@ from sklearn.svm import SVR
 
 from reelib.cascade import SAEMBDFFN, VirtualPlant, simulate
 from reelib.metrics import errors, rmse
-from reelib.papers import training
+from reelib.papers.program import backend
 from reelib.papers.sae_mbdffn import NETWORKS, Architecture
 from reelib.virtual.steady_plant import TYPICAL_BETAS, PaperData
 from studies.record import Arm, Study, learning_curve
@@ -126,7 +126,7 @@ def gradients(seed: int, **settings: Any) -> dict:
 
 
 def _first_layer_gradient(seed: int, depth: int, **settings: Any) -> float:
-    tf, _ = training.backend()
+    tf, _ = backend()
     data, rng = records(seed), np.random.default_rng(seed)
     X, y = scale(data.X_train), scale(data.y_train.filter(like="_45")).astype("float32")
     shape = Architecture(X.shape[1], (2,) * depth, depth, width=64, dropout=0.0, **settings)

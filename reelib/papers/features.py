@@ -8,12 +8,14 @@ import numpy as np
 
 from reelib.photo.decoding import Box
 
-CROP = 128
+CROP = 128  # pixels, from §2.1 of the paper
+MEDIAN_FILTER = 5  # pixels; assumed, since the paper does not name its filter
 COLOUR = ["h", "s", "v", "Y", "U", "V"]
 TEXTURE = [
     *("energy", "contrast", "entropy", "homogeneity"),
     *("autocorrelation", "mean", "variance", "correlation"),
 ]
+# Eqs. 4 to 6 of the paper.
 _TO_YUV = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
@@ -31,7 +33,7 @@ def crop(rgb: np.ndarray, box: Box) -> np.ndarray:
 
 def denoise(square: np.ndarray) -> np.ndarray:
     """A 5 × 5 median filter, which removes sensor noise and specks."""
-    return cv2.medianBlur(square, 5)
+    return cv2.medianBlur(square, MEDIAN_FILTER)
 
 
 def to_grey(square: np.ndarray) -> np.ndarray:
@@ -120,15 +122,15 @@ def texture_features(grey: np.ndarray) -> dict[str, float]:
 
     mean, contrast = expected(i), expected((i - j) ** 2)
     variance = expected((i - mean) ** 2)
-    values = (
-        expected(p),
-        contrast,
-        -expected(np.log(np.where(p > 0, p, 1))),
-        expected(1 / (1 + (i - j) ** 2)),
-        expected(i * j),
-        mean,
-        variance,
+    by_direction = {
+        "energy": expected(p),
+        "contrast": contrast,
+        "entropy": -expected(np.log(np.where(p > 0, p, 1))),
+        "homogeneity": expected(1 / (1 + (i - j) ** 2)),
+        "autocorrelation": expected(i * j),
+        "mean": mean,
+        "variance": variance,
         # In a symmetric matrix, contrast = 2 (variance - covariance).
-        1 - contrast / np.maximum(2 * variance, 1e-30),
-    )
-    return {name: float(value.mean()) for name, value in zip(TEXTURE, values, strict=True)}
+        "correlation": 1 - contrast / np.maximum(2 * variance, 1e-30),
+    }
+    return {name: float(values.mean()) for name, values in by_direction.items()}

@@ -7,18 +7,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from reelib.estimator import Answer, Model
-from reelib.papers import training
+from reelib.estimator import Answer, Model, all_or_nothing, integer_seed
+from reelib.io.state import from_plain, to_plain
+from reelib.papers import format_1, screening, training
 from reelib.papers.features import COLOUR, TEXTURE, hue_cut, liquid_features, unwrap_hue
-from reelib.photo import screening
+from reelib.papers.program import backend
+from reelib.papers.training import Scale
 from reelib.photo.decoding import Box, Photo, measure_photos
 from reelib.photo.regions import find_liquid
 
-LEAST_PHOTOS = 5
+LEAST_PHOTOS = 5  # assumed: the fewest that give the check on colours a spread
 # A forest often stops at two features: it cannot use those that only correct the others, for
 # concentration or brightness. The network can.
 LEAST_FEATURES = len(COLOUR)
-MAX_UNITS = 7
+MAX_UNITS = 7  # each unit has four times the weights of the one before; seven have 14 million
+FUSIONS = ("add", "concatenate")
+# §4.3 and §5.2 to §5.3 of the paper.
+FIRST_CHANNELS = 8
+DENSE_WIDTHS = [256]
+DNN_WIDTHS = [64] * 5
+# A hue may pass its training range by this share of that range before it is held. Assumed.
+HUE_SLACK = 0.25
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,8 @@ class Architecture:
     """The paper's networks, as settings of one builder. The defaults give MRAB-CNN (§4.3, §5.2).
 
     `global_residual=False` gives RAB-CNN, and `convolution=False` the DNN of five layers of 64.
-    `attention=False` leaves every channel's weight at one.
+    `attention=False` leaves every channel's weight at one. `fusion` says how the first two
+    convolutions are joined: "add", or "concatenate" along the positions.
     """
 
     n_features: int
@@ -38,7 +48,7 @@ class Architecture:
 
     def build(self) -> Any:
         """Make the `keras.Model`."""
-        _, keras = training.backend()
+        _, keras = backend()
         layers, ops = keras.layers, keras.ops
 
         def convolve(x: Any, channels: int, name: str) -> Any:
@@ -55,18 +65,20 @@ class Architecture:
         x = inputs = keras.Input((self.n_features,))
         if self.convolution:
             x = ops.expand_dims(x, -1)
-            narrow, wide = layers.Dense(8, "relu", name="narrow")(x), convolve(x, 8, "wide")
+            narrow = layers.Dense(FIRST_CHANNELS, "relu", name="narrow")(x)
+            wide = convolve(x, FIRST_CHANNELS, "wide")
             x = narrow + wide if self.fusion == "add" else ops.concatenate([narrow, wide], 1)
             x = fused = attend(x, "fusion_attention")
             for n in range(1, self.units + 1):
-                x = convolve(x, 8 * 2**n, f"unit{n}_entry")
+                x = convolve(x, FIRST_CHANNELS * 2**n, f"unit{n}_entry")
                 h = convolve(x, x.shape[-1], f"unit{n}_first")
                 h = convolve(h, x.shape[-1], f"unit{n}_second")
                 x = ops.relu(attend(h, f"unit{n}_attention") + x)
             x = ops.mean(x, 1)
             if self.global_residual:
-                x = ops.concatenate([x, layers.Flatten()(fused)], -1)
-        for n, width in enumerate([256] if self.convolution else [64] * 5, 1):
+                # Flatten follows the user's keras.json unless it is told the order.
+                x = ops.concatenate([x, layers.Flatten("channels_last")(fused)], -1)
+        for n, width in enumerate(DENSE_WIDTHS if self.convolution else DNN_WIDTHS, 1):
             x = layers.Dense(width, "relu", name=f"hidden{n}")(x)
         return keras.Model(inputs, layers.Dense(1, name="content")(x))
 
@@ -83,12 +95,13 @@ def measure(photos: pd.DataFrame) -> pd.DataFrame:
 
     rows, faults = measure_photos(photos, one)
     names = COLOUR + TEXTURE + screening.COLUMNS
-    table = pd.DataFrame([row or {} for row in rows], photos.index, names, dtype=float)
+    columns = {
+        name: np.array([row[name] if row else np.nan for row in rows], float) for name in names
+    }
     if "stage" in photos:
         stage = pd.to_numeric(photos["stage"], errors="coerce")
-        table["stage"] = stage.to_numpy(float, na_value=np.nan)
-    table["fault"] = faults
-    return table
+        columns["stage"] = stage.to_numpy(float, na_value=np.nan)
+    return pd.DataFrame(columns | {"fault": faults}, photos.index)
 
 
 class MRABCNN(Model):
@@ -105,7 +118,7 @@ class MRABCNN(Model):
         Adam's settings, from §5.3 of the paper. The rate falls to zero along half a cosine.
     features
         The network's inputs, in order, or None to choose six or more by RF-RFECV.
-    units, attention, global_residual, convolution
+    units, attention, global_residual, convolution, fusion
         The `Architecture`.
     refuse
         Refuse a photo with no liquid, under another lamp, or far from the colours or stages that
@@ -130,7 +143,7 @@ class MRABCNN(Model):
         global_residual: bool = True,
         convolution: bool = True,
         refuse: bool = True,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         fusion: str = "add",
     ) -> None:
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
@@ -138,16 +151,19 @@ class MRABCNN(Model):
         self.global_residual, self.convolution = global_residual, convolution
         self.refuse, self.random_state, self.fusion = refuse, random_state, fusion
 
+    @all_or_nothing
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         """Measure the photos, choose and scale the features, and train the network.
 
         Here and in `predict`, `X` may also be `measure`'s table, which saves reading photos twice.
         """
+        if self.units not in range(1, MAX_UNITS + 1):
+            raise ValueError(f"units is {self.units!r}; it must be from 1 to {MAX_UNITS}")
+        training.check_choice("fusion", self.fusion, FUSIONS)
+        training.check_count("epochs", self.epochs)
         targets = self._take_targets(X, y).exact
         if targets.shape[1] != 1:
             raise ValueError(f"y has the columns {self.outputs_}; fit one model for each")
-        if self.units not in range(1, MAX_UNITS + 1):
-            raise ValueError(f"units is {self.units!r}; it must be from 1 to {MAX_UNITS}")
         assayed = ~np.isnan(targets[:, 0])
         target = targets[assayed, 0]
         if len(target) < LEAST_PHOTOS or np.ptp(target) == 0:
@@ -159,69 +175,124 @@ class MRABCNN(Model):
         _stop_at(table.index, table["fault"].tolist())
         if self.refuse:
             _stop_at(table.index, screening.strays(table, blank=target == 0))
-        self.seen_, self.hue_cut_ = screening.learn(table), hue_cut(table["h"].to_numpy())
-        table["h"] = unwrap_hue(table["h"], self.hue_cut_)
-        self.features_ = self._choose(table.filter(COLOUR + TEXTURE + ["stage"]), target)
+
+        seed = integer_seed(self.random_state)
+        self.colours_, self.hue_cut_ = screening.Colours.of(table), hue_cut(table["h"].to_numpy())
+        table = table.assign(h=unwrap_hue(table["h"], self.hue_cut_))
+        self.features_ = self._choose(table.filter(COLOUR + TEXTURE + ["stage"]), target, seed)
         x = table[self.features_].to_numpy()
-        self.range_ = np.array([x.min(axis=0), x.max(axis=0)])
-        self.x_scale_ = np.array([x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1)])
-        self.y_scale_ = np.array([target.mean(), target.std()])
-        self.weights_, self.history_, _ = training.train(
-            self._architecture(),
-            (x - self.x_scale_[0]) / self.x_scale_[1],
-            (target - self.y_scale_[0]) / self.y_scale_[1],
+        self.low_, self.high_ = x.min(axis=0), x.max(axis=0)
+        self.feature_scale_, self.target_scale_ = Scale.of(x), Scale.of(target[:, None])
+        self.architecture_ = Architecture(
+            n_features=len(self.features_),
+            units=int(self.units),
+            attention=bool(self.attention),
+            global_residual=bool(self.global_residual),
+            convolution=bool(self.convolution),
+            fusion=self.fusion,
+        )
+        half_cosine = np.cos(np.pi / 2 * np.arange(self.epochs) / self.epochs) ** 2
+        trained = training.train(
+            self.architecture_,
+            self.feature_scale_.standardise(x),
+            self.target_scale_.standardise(target[:, None]),
             epochs=self.epochs,
             batch_size=self.batch_size,
-            learning_rate=self.learning_rate
-            * np.cos(np.pi / 2 * np.arange(self.epochs) / self.epochs) ** 2,
-            seed=self.random_state,
+            learning_rate=self.learning_rate * half_cosine,
+            seed=seed,
             progress="MRAB-CNN",
         )
+        self.weights_, self.history_ = trained.weights, trained.history
         return self
 
-    def _choose(self, table: pd.DataFrame, target: np.ndarray) -> list[str]:
+    def to_state(self) -> dict[str, Any]:
+        """All that `fit` learned.
+
+        - `outputs`, `flat`: the target's name, and whether `y` had one dimension.
+        - `features`, `low`, `high`: the network's inputs in order, and their training range.
+        - `hue_cut`: where the circle of hues is cut, in degrees.
+        - `feature_scale`, `target_scale`: the means and standard deviations.
+        - `colours`: the region that the training photos' colours cover, for refusals.
+        - `architecture`, `weights`: the network's shape, and each layer's kernel and bias.
+        - `history`: the loss by epoch.
+        """
+        return {
+            "outputs": self.outputs_,
+            "flat": self.flat_,
+            "features": self.features_,
+            "low": self.low_,
+            "high": self.high_,
+            "hue_cut": self.hue_cut_,
+            "feature_scale": to_plain(self.feature_scale_),
+            "target_scale": to_plain(self.target_scale_),
+            "colours": to_plain(self.colours_),
+            "architecture": to_plain(self.architecture_),
+            "weights": self.weights_,
+            "history": self.history_,
+        }
+
+    @classmethod
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> Self:
+        """The fitted model with these parameters and the state of `to_state`."""
+        model = cls(**parameters)
+        model.outputs_, model.flat_ = state["outputs"], state["flat"]
+        model.features_, model.hue_cut_ = state["features"], state["hue_cut"]
+        model.low_, model.high_ = state["low"], state["high"]
+        model.feature_scale_ = from_plain(Scale, state["feature_scale"])
+        model.target_scale_ = from_plain(Scale, state["target_scale"])
+        model.colours_ = from_plain(screening.Colours, state["colours"])
+        model.architecture_ = from_plain(Architecture, state["architecture"])
+        model.weights_, model.history_ = state["weights"], state["history"]
+        return model
+
+    from_format_1 = staticmethod(format_1.mrab_cnn)
+
+    def _choose(self, table: pd.DataFrame, target: np.ndarray, seed: int) -> list[str]:
         table = table.loc[:, np.isfinite(table).all()]
         if self.features is None:
             from reelib.papers.selection import rf_rfecv  # predicting needs no numba
 
-            seed = self.random_state
             return rf_rfecv(table, target, min_features=LEAST_FEATURES, random_state=seed).chosen
         if not len(self.features) or not set(self.features) <= set(table):
             raise ValueError(f"features is {self.features!r}; choose from {list(table)}")
         return list(self.features)
 
-    def _architecture(self) -> Architecture:
-        settings = self.units, self.attention, self.global_residual, self.convolution, self.fusion
-        return Architecture(len(self.features_), *settings)
-
     def _answer(self, X: pd.DataFrame) -> Answer:
         table = _measured(X)
-        if "stage" in self.features_ and "stage" not in table:
-            raise ValueError("this model uses the stage number; give X a `stage` column")
-        table["h"] = unwrap_hue(table["h"], self.hue_cut_)
-        x, (low, high) = table[self.features_].to_numpy(), self.range_
-        doubts = screening.doubts(self.seen_, table)
+        doubts = self.colours_.doubts(table)
         if "stage" in self.features_:
+            if "stage" not in table:
+                raise ValueError("this model uses the stage number; give X a `stage` column")
             j = self.features_.index("stage")
-            for i in np.flatnonzero(~(abs(x[:, j] - (low + high)[j] / 2) <= (high - low)[j] + 1)):
-                doubts[i] = (
-                    f"stage is {X['stage'].iloc[i]}; give one near {low[j]:g} to {high[j]:g}"
-                )
-        # A large bubble can throw a texture statistic anywhere, as a grey liquid can the hue.
-        slack = np.where(np.equal(self.features_, "h"), (high - low) / 4, np.inf)
-        slack[np.isin(self.features_, TEXTURE)] = 0
-        x = x.clip(low - slack, high + slack)
-        scaled = (x - self.x_scale_[0]) / self.x_scale_[1]
-        usable, values = np.isfinite(scaled).all(axis=1), np.full((len(x), 1), np.nan)
+            low, high = self.low_[j], self.high_[j]
+            # Near is within half the range's width, and one stage, of either end.
+            near = abs(table["stage"].to_numpy() - (low + high) / 2) <= high - low + 1
+            for i in np.flatnonzero(~near):
+                doubts[i] = f"stage is {X['stage'].iloc[i]}; give one near {low:g} to {high:g}"
+        x = self.feature_scale_.standardise(self._held_in_range(table))
+        usable, values = np.isfinite(x).all(axis=1), np.full((len(x), 1), np.nan)
         if usable.any():
-            output = training.predict(self._architecture(), self.weights_, scaled[usable])
-            values[usable] = self.y_scale_[0] + self.y_scale_[1] * output
-        return Answer(values, [a or b for a, b in zip(table["fault"], doubts, strict=True)])
+            output = training.predict(self.architecture_, self.weights_, x[usable])
+            values[usable] = self.target_scale_.restore(output)
+        faults = table["fault"].tolist()
+        return Answer(values, [fault or why for fault, why in zip(faults, doubts, strict=True)])
+
+    def _held_in_range(self, table: pd.DataFrame) -> np.ndarray:
+        """The features. A large bubble can throw texture anywhere, as a grey liquid can the hue."""
+        x = np.column_stack([table[name].to_numpy(float) for name in self.features_])
+        for j, name in enumerate(self.features_):
+            low, high = self.low_[j], self.high_[j]
+            if name == "h":
+                slack = HUE_SLACK * (high - low)
+                x[:, j] = unwrap_hue(x[:, j], self.hue_cut_).clip(low - slack, high + slack)
+            elif name in TEXTURE:
+                x[:, j] = x[:, j].clip(low, high)
+        return x
 
 
 def _measured(X: pd.DataFrame) -> pd.DataFrame:
     done = isinstance(X, pd.DataFrame) and "photo" not in X and "fault" in X
-    return X.copy() if done else measure(X)
+    return X if done else measure(X)
 
 
 def _stop_at(rows: pd.Index, reasons: list[str]) -> None:

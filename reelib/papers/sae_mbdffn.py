@@ -1,16 +1,27 @@
 """SAE-MBDFFN and the four simpler networks that its paper compares it with (Xu et al., 2024)."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
-from reelib.estimator import Answer, Model
-from reelib.papers import training
-from reelib.papers.familiar import Familiar, inputs
+from reelib.estimator import Answer, Model, all_or_nothing, integer_seed
+from reelib.io.state import from_plain, to_plain
+from reelib.papers import format_1, training
+from reelib.papers.domain import Domain, inputs
+from reelib.papers.program import Weights, backend
+from reelib.papers.training import Scale
+
+DROPOUT_PLACES = ("taps", "trunk", "branches")
+# Assays at stages are fractions if none is further than this outside 0 to 1. Assumed: more than
+# an assay's noise, and far less than a per cent would be.
+FRACTION_SLACK = 0.05
+# Keeps the penalty's logarithms finite when a unit is always on, or always off.
+_LEAST_ACTIVITY = 1e-6
+_STAGED = re.compile(r"(?:organic|aqueous)_(\d+)(?:_\w+)?")
 
 _PLAIN = {"fused_inputs": 0, "short_connections": False, "pretrain": False}
 # The paper gives dropout only to the networks with branches, and it harms the others.
@@ -41,12 +52,13 @@ class SparseAutoencoder:
     beta: float
 
     def build(self) -> Any:
-        _, keras = training.backend()
+        _, keras = backend()
         ops, rho, beta = keras.ops, self.rho, self.beta
 
         class Sparsity(keras.Layer):  # type: ignore[name-defined]
             def call(self, hidden: Any) -> Any:
-                mean = ops.clip((1 + ops.mean(hidden, axis=0)) / 2, 1e-6, 1 - 1e-6)
+                mean = (1 + ops.mean(hidden, axis=0)) / 2
+                mean = ops.clip(mean, _LEAST_ACTIVITY, 1 - _LEAST_ACTIVITY)
                 kl = rho * ops.log(rho / mean) + (1 - rho) * ops.log((1 - rho) / (1 - mean))
                 self.add_loss(2 * beta * ops.sum(kl))
                 return hidden
@@ -56,7 +68,7 @@ class SparseAutoencoder:
         return keras.Model(rows, keras.layers.Dense(self.inputs, name="decoder")(hidden))
 
     @staticmethod
-    def encode(weights: training.Weights, X: np.ndarray) -> np.ndarray:
+    def encode(weights: Weights, X: np.ndarray) -> np.ndarray:
         """The hidden units' outputs (eq. 1)."""
         return np.tanh(X @ weights["encoder/kernel"] + weights["encoder/bias"])
 
@@ -68,6 +80,7 @@ class Architecture:
     `heads` gives the number of outputs of each branch; with a `branch_width` of 0 there are no
     branches, and one output layer ends the trunk. The network's input is the table's columns and
     then each branch's `fused_inputs` chosen columns, so that the choice is no part of the shape.
+    The other fields are `SAEMBDFFN`'s parameters.
     """
 
     inputs: int
@@ -81,7 +94,7 @@ class Architecture:
     dropout_on: str = "taps"
 
     def build(self) -> Any:
-        _, keras = training.backend()
+        _, keras = backend()
         Dense, join = keras.layers.Dense, keras.layers.concatenate
 
         def drop(layer: Any, place: str) -> Any:
@@ -119,7 +132,10 @@ class SAEMBDFFN(Model):
     Parameters
     ----------
     epochs
-        Passes over the labelled rows. The best one on the validation rows is kept.
+        The most passes over the labelled rows. The best one on the validation rows is kept.
+    patience
+        Stop once this many epochs have brought no new low on the validation rows. The paper
+        trains until the loss converges. None runs every epoch.
     pretrain
         Start the trunk from stacked sparse auto-encoders, trained on all rows' inputs.
     width, branch_width
@@ -128,8 +144,9 @@ class SAEMBDFFN(Model):
         With `branches=False`, one output layer ends a trunk of `depth` layers.
     fused_inputs, short_connections
         How many inputs skip to each branch, and whether a branch feeds the next.
-    dropout
-        The share of a trunk layer's units dropped on their way to a branch or the output layer.
+    dropout, dropout_on
+        The share of units dropped, and which: a trunk layer's on their way to a branch or the
+        output layer ("taps"), on their way anywhere ("trunk"), or a branch's own ("branches").
     rho, beta, pretrain_epochs
         The auto-encoders' target activity, the weight of their penalty, and passes for each.
     validation_fraction
@@ -154,7 +171,7 @@ class SAEMBDFFN(Model):
         self,
         epochs: int = 5000,
         pretrain: bool = True,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         *,
         width: int = 64,
         branch_width: int = 32,
@@ -182,6 +199,7 @@ class SAEMBDFFN(Model):
         self.validation_fraction, self.refuse = validation_fraction, refuse
         self.patience, self.dropout_on = patience, dropout_on
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, unlabelled: Any = None) -> Self:
         """Learn from assayed rows. `unlabelled` and rows without assays serve the pretraining.
 
@@ -189,74 +207,128 @@ class SAEMBDFFN(Model):
         """
         self._check_settings()
         y = self._take_targets(X, y).exact
-        self.inputs_ = [str(name) for name in pd.DataFrame(X).columns]
-        X = inputs(X, self.inputs_)
-        everything = X if unlabelled is None else np.vstack([X, inputs(unlabelled, self.inputs_)])
         for name, count in zip(self.outputs_, np.isfinite(y).sum(axis=0), strict=True):
             if count < 2:
                 raise ValueError(f"column {name} has {count} assays; give it more, or leave it out")
+        names = [str(name) for name in pd.DataFrame(X).columns]
+        X = inputs(X, names)
+        every_row = X if unlabelled is None else np.vstack([X, inputs(unlabelled, names)])
         assayed = np.isfinite(y).any(axis=1)
         X, y = X[assayed], y[assayed]
-        familiar = Familiar.of(X)
-        self.familiar_, self.n_features_in_ = familiar._asdict(), X.shape[1]
-        self.centre_, self.spread_ = np.nanmean(y, axis=0), np.nanstd(y, axis=0)
+
+        self.domain_, self.target_scale_ = Domain.of(X, names), Scale.of(y)
         self.branches_ = _branches(self.outputs_)
         staged = all(map(_STAGED.fullmatch, self.outputs_))
-        self.fractions_ = bool(staged and np.nanmax(np.abs(y - 0.5)) < 0.55)
-        X, y = familiar.scaled(X), (y - self.centre_) / np.where(self.spread_, self.spread_, 1)
+        self.fractions_ = bool(staged and np.nanmax(np.abs(y - 0.5)) < 0.5 + FRACTION_SLACK)
+        self.architecture_ = self._architecture()
+        X, y = self.domain_.scale.standardise(X), self.target_scale_.standardise(y)
 
         # Separate streams, so that settings compared under one seed share their split and order.
-        splitting, pretraining, tuning = np.random.default_rng(self.random_state).spawn(3)
-        held = min(int(np.ceil(self.validation_fraction * len(X))), len(X) - 1)
-        validation, taught = np.split(splitting.permutation(len(X)), [held])
-        fused = min(self.fused_inputs, X.shape[1]) if self.branches else 0
-        self.chosen_ = {
-            name: [self.inputs_[i] for i in _top_inputs(X[taught], y[taught][:, columns], fused)]
-            for name, columns in self.branches_.items()
-        }
-        network = Architecture(
-            inputs=X.shape[1],
-            heads=tuple(map(len, self.branches_.values())),
-            depth=len(self.branches_) if self.branches else int(self.depth),
-            width=int(self.width),
-            branch_width=int(self.branch_width) if self.branches else 0,
-            fused_inputs=int(fused),
-            short_connections=bool(self.short_connections),
-            dropout=float(self.dropout),
-            dropout_on=self.dropout_on,
-        )
-        start = {}
+        rng = np.random.default_rng(integer_seed(self.random_state))
+        splitting, pretraining, tuning = rng.spawn(3)
+        n_held = min(int(np.ceil(self.validation_fraction * len(X))), len(X) - 1)
+        held, taught = np.split(splitting.permutation(len(X)), [n_held])
+        self.chosen_ = {}
+        for branch, columns in self.branches_.items():
+            top = _top_inputs(X[taught], y[taught][:, columns], self.architecture_.fused_inputs)
+            self.chosen_[branch] = [names[i] for i in top]
+
+        trunk = {}
         if self.pretrain:
-            start = self._pretrained(familiar.scaled(everything), network.depth, pretraining)
+            trunk = self._pretrained(self.domain_.scale.standardise(every_row), pretraining)
         X, y = self._with_chosen(X), y[:, self._branch_order()]
-        self.architecture_ = asdict(network)
-        self.weights_, self.history_, self.best_epoch_ = training.train(
-            network,
+        trained = training.train(
+            self.architecture_,
             X[taught],
             y[taught],
             epochs=self.epochs,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
             seed=tuning,
-            validation=(X[validation], y[validation]) if held else None,
+            validation=(X[held], y[held]) if n_held else None,
             patience=self.patience,
-            start=start,
+            start=trunk,
             progress="Training",
         )
+        self.weights_, self.history_ = trained.weights, trained.history
+        self.best_epoch_ = trained.best_epoch
         return self
 
-    def _answer(self, X: Any) -> Answer:
-        familiar, X = Familiar(**self.familiar_), inputs(X, self.inputs_, gaps=True)
-        rows = self._with_chosen(familiar.scaled(X))
-        scaled = training.predict(Architecture(**self.architecture_), self.weights_, rows)
-        values = scaled[:, np.argsort(self._branch_order())] * self.spread_ + self.centre_
-        values[np.isnan(X).any(axis=1)] = np.nan
-        values = values.clip(0, 1) if self.fractions_ else values
-        return Answer(values, familiar.doubts(X, self.inputs_))
+    @property
+    def inputs_(self) -> list[str]:
+        """The names of the input columns."""
+        return self.domain_.names
 
-    def _pretrained(self, X: np.ndarray, depth: int, rng: np.random.Generator) -> training.Weights:
+    @property
+    def n_features_in_(self) -> int:
+        """The number of input columns."""
+        return len(self.domain_.names)
+
+    def to_state(self) -> dict[str, Any]:
+        """All that `fit` learned.
+
+        - `outputs`, `flat`: the targets' names, and whether `y` had one dimension.
+        - `domain`: the inputs' names, scale, range and ellipsoid.
+        - `target_scale`, `fractions`: the targets' scale, and whether they lie from 0 to 1.
+        - `branches`, `chosen`: each branch's targets by position, and its fused inputs by name.
+        - `architecture`, `weights`: the network's shape, and each layer's kernel and bias.
+        - `history`, `best_epoch`: the losses by epoch, and the epoch that was kept.
+        """
+        return {
+            "outputs": self.outputs_,
+            "flat": self.flat_,
+            "domain": to_plain(self.domain_),
+            "target_scale": to_plain(self.target_scale_),
+            "fractions": self.fractions_,
+            "branches": self.branches_,
+            "chosen": self.chosen_,
+            "architecture": to_plain(self.architecture_),
+            "weights": self.weights_,
+            "history": self.history_,
+            "best_epoch": self.best_epoch_,
+        }
+
+    @classmethod
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> Self:
+        """The fitted model with these parameters and the state of `to_state`."""
+        model = cls(**parameters)
+        model.outputs_, model.flat_ = state["outputs"], state["flat"]
+        model.domain_ = from_plain(Domain, state["domain"])
+        model.target_scale_ = from_plain(Scale, state["target_scale"])
+        model.fractions_ = state["fractions"]
+        model.branches_, model.chosen_ = state["branches"], state["chosen"]
+        model.architecture_ = from_plain(Architecture, state["architecture"])
+        model.weights_ = state["weights"]
+        model.history_, model.best_epoch_ = state["history"], state["best_epoch"]
+        return model
+
+    from_format_1 = staticmethod(format_1.sae_mbdffn)
+
+    def _answer(self, X: Any) -> Answer:
+        X = inputs(X, self.inputs_, gaps=True)
+        rows = self._with_chosen(self.domain_.scale.standardise(X))
+        by_branch = training.predict(self.architecture_, self.weights_, rows)
+        values = self.target_scale_.restore(by_branch[:, np.argsort(self._branch_order())])
+        values[np.isnan(X).any(axis=1)] = np.nan
+        return Answer(values.clip(0, 1) if self.fractions_ else values, self.domain_.doubts(X))
+
+    def _architecture(self) -> Architecture:
+        return Architecture(
+            inputs=self.n_features_in_,
+            heads=tuple(map(len, self.branches_.values())),
+            depth=len(self.branches_) if self.branches else int(self.depth),
+            width=int(self.width),
+            branch_width=int(self.branch_width) if self.branches else 0,
+            fused_inputs=min(int(self.fused_inputs), self.n_features_in_) if self.branches else 0,
+            short_connections=bool(self.short_connections),
+            dropout=float(self.dropout),
+            dropout_on=self.dropout_on,
+        )
+
+    def _pretrained(self, X: np.ndarray, rng: np.random.Generator) -> Weights:
         """Train each auto-encoder on the one before's hidden units, and keep the encoders."""
-        trunk: training.Weights = {}
+        trunk: Weights = {}
+        depth = self.architecture_.depth
         for j in range(depth):
             coder = SparseAutoencoder(
                 X.shape[1], int(self.width), float(self.rho), float(self.beta)
@@ -292,14 +364,12 @@ class SAEMBDFFN(Model):
         }
         for name, least in counts.items():
             training.check_count(name, getattr(self, name), least)
+        training.check_choice("dropout_on", self.dropout_on, DROPOUT_PLACES)
         for name in ("dropout", "validation_fraction"):
             if not 0 <= getattr(self, name) < 1:
                 raise ValueError(f"{name} is {getattr(self, name)}; it must be 0 or more, below 1")
         if not (0 < self.rho < 1 and self.beta >= 0):
             raise ValueError(f"rho is {self.rho} and beta {self.beta}; use 0 < rho < 1, beta ≥ 0")
-
-
-_STAGED = re.compile(r"(?:organic|aqueous)_(\d+)(?:_\w+)?")
 
 
 def _branches(outputs: list[str]) -> dict[str, list[int]]:

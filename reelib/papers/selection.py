@@ -1,22 +1,19 @@
-"""RF-RFECV: recursive feature elimination by a random forest, scored by cross-validation.
-
-The photo paper's search grows some 40,000 trees on a few dozen rows each, where a general
-library spends nearly all its time between trees. So the forest is compiled here, and keeps only
-what the search needs: importances, and predictions for the rows held out.
-"""
+"""RF-RFECV: recursive feature elimination by a random forest, scored by cross-validation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-import numba
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.model_selection import KFold
 
+from reelib.papers.forest import forest
 
-class Selection(NamedTuple):
+
+@dataclass(frozen=True)
+class Selection:
     """What the search found.
 
     `ranking` runs from the last feature standing to the first one dropped, and `chosen` is its
@@ -28,6 +25,15 @@ class Selection(NamedTuple):
     ranking: list[str]
     scores: pd.DataFrame
     importances: pd.Series
+
+
+@dataclass(frozen=True)
+class _Elimination:
+    """One run from all the features down to one. `squared_errors` is by count, from one up."""
+
+    ranking: list[int]
+    importances: np.ndarray
+    squared_errors: list[float]
 
 
 def rf_rfecv(
@@ -55,19 +61,22 @@ def rf_rfecv(
     if np.ptp(target) == 0:
         raise ValueError(f"every assay is {target[0]:g}; selection needs assays that differ")
     target = (target - target.mean()) / target.std()
-    rng, rows, folds = np.random.default_rng(random_state), np.arange(len(x)), sorted(set(folds))
+    rng, rows = np.random.default_rng(random_state), np.arange(len(x))
+    folds = sorted(set(folds))
     cuts = [KFold(min(k, len(x)), shuffle=True, random_state=rng.integers(2**31)) for k in folds]
+    # The first run has every row, and gives the ranking. The others give the scores.
     splits = [(rows, rows[:0]), *(split for cut in cuts for split in cut.split(x))]
-    (ranking, importances, _), *held_out = Parallel(n_jobs=-1, prefer="threads")(
+    whole, *held_out = Parallel(n_jobs=-1, prefer="threads")(
         delayed(_eliminate)(x[train], target[train], x[test], target[test], n_trees, child)
         for (train, test), child in zip(splits, rng.spawn(len(splits)), strict=True)
     )
     owners = np.repeat(folds, [cut.n_splits for cut in cuts])
-    squares = pd.DataFrame([run[2] for run in held_out], owners, range(1, x.shape[1] + 1))
+    counts = range(1, x.shape[1] + 1)
+    squares = pd.DataFrame([run.squared_errors for run in held_out], owners, counts)
     scores = 1 - squares.groupby(level=0).sum().T / len(x)
     count = scores.loc[min(min_features, x.shape[1]) :].mean(axis=1).idxmax()
-    names = list(features.columns[ranking])
-    return Selection(names[:count], names, scores, pd.Series(importances, features.columns))
+    names = list(features.columns[whole.ranking])
+    return Selection(names[:count], names, scores, pd.Series(whole.importances, features.columns))
 
 
 def _eliminate(
@@ -77,95 +86,14 @@ def _eliminate(
     y_test: np.ndarray,
     n_trees: int,
     rng: np.random.Generator,
-) -> tuple[list[int], np.ndarray, list[float]]:
-    """The ranking, the full forest's importances, and the squared test error for each count."""
+) -> _Elimination:
     # Every count gets the same bootstrap samples, so scores differ by the features alone.
     draws = rng.multinomial(len(y), np.full(len(y), 1 / len(y)), n_trees).astype(float)
-    kept, dropped, importances, squares = list(range(x.shape[1])), [], [], []
+    kept = list(range(x.shape[1]))
+    dropped, importances, squares = [], [], []
     while kept:
         importance, predicted = forest(x[:, kept], y, x_test[:, kept], draws, rng)
         importances.append(importance)
         squares.append(np.sum((predicted - y_test) ** 2))
         dropped.append(kept.pop(importance.argmin()))
-    return dropped[::-1], importances[0], squares[::-1]
-
-
-def forest(
-    x: np.ndarray, y: np.ndarray, x_test: np.ndarray, draws: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Importances and test predictions of full-depth regression trees.
-
-    `draws[t, i]` is how often row i is in tree t's sample.
-    """
-    columns = np.ascontiguousarray(x.T)
-    # Splits of equal worth go to the feature tried first, so each tree tries them in its own order.
-    turns = rng.permuted(np.tile(np.arange(len(columns)), (len(draws), 1)), axis=1)
-    gains, predicted = _grow(
-        columns, columns.argsort(axis=1), y, np.ascontiguousarray(x_test), draws, turns
-    )
-    shares = gains / np.maximum(gains.sum(axis=1, keepdims=True), 1e-300)
-    return shares.mean(axis=0), predicted
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _grow(
-    x: np.ndarray,
-    by_value: np.ndarray,
-    y: np.ndarray,
-    x_test: np.ndarray,
-    draws: np.ndarray,
-    turns: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A node is a span of `order`, which lists its rows sorted by each feature, and of `tests`."""
-    gains, predicted = np.zeros(turns.shape), np.zeros(len(x_test))
-    order, spare = np.empty((len(x), len(y) + 1), np.int64), np.empty(len(y) + 1, np.int64)
-    left, tests = np.empty(len(y), np.int64), np.arange(len(x_test))
-    for tree in range(len(draws)):
-        weight, size = draws[tree], 0
-        for f in range(len(x)):
-            size = 0
-            for i in by_value[f]:
-                order[f, size] = i
-                size += weight[i] > 0
-        nodes = [(0, size, 0, len(tests))]
-        while nodes:
-            start, end, first, last = nodes.pop()
-            mass = total = 0.0
-            for k in range(start, end):
-                mass += weight[order[0, k]]
-                total += weight[order[0, k]] * y[order[0, k]]
-            mean, gain, feature, cut = total / mass, 1e-20, -1, 0
-            for f in turns[tree]:
-                below = excess = 0.0
-                for k in range(start, end - 1):
-                    i = order[f, k]
-                    below += weight[i]
-                    excess += weight[i] * (y[i] - mean)
-                    worth = excess * excess * mass / (below * (mass - below))
-                    if worth > gain * (1 + 1e-9) and x[f, i] < x[f, order[f, k + 1]]:
-                        gain, feature, cut = worth, f, k + 1
-            if feature < 0:
-                for k in range(first, last):
-                    predicted[tests[k]] += mean / len(draws)
-                continue
-            gains[tree, feature] += gain
-            limit = (x[feature, order[feature, cut - 1]] + x[feature, order[feature, cut]]) / 2
-            middle = first
-            for k in range(first, last):
-                if x_test[tests[k], feature] <= limit:
-                    tests[k], tests[middle] = tests[middle], tests[k]
-                    middle += 1
-            for k in range(start, end):
-                left[order[feature, k]] = k < cut
-            for f in range(len(x)):
-                to_left, to_right = start, 0
-                for k in range(start, end):
-                    i = order[f, k]
-                    order[f, to_left] = spare[to_right] = i
-                    to_left += left[i]
-                    to_right += 1 - left[i]
-                for k in range(to_right):
-                    order[f, cut + k] = spare[k]
-            nodes.append((start, cut, first, middle))
-            nodes.append((cut, end, middle, last))
-    return gains, predicted
+    return _Elimination(dropped[::-1], importances[0], squares[::-1])

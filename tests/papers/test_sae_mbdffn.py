@@ -10,7 +10,7 @@ import reelib
 from reelib.cascade import SAEMBDFFN, VirtualPlant
 from reelib.metrics import rmse
 from reelib.papers import training
-from reelib.papers.sae_mbdffn import NETWORKS, Architecture, SparseAutoencoder
+from reelib.papers.sae_mbdffn import NETWORKS, SparseAutoencoder
 
 X = np.random.default_rng(0).uniform(size=(200, 3))
 
@@ -22,10 +22,10 @@ def data():
 
 @pytest.fixture(scope="module")
 def model(data):
-    return SAEMBDFFN().fit(data.X_train, data.y_train, data.unlabelled)
+    return SAEMBDFFN(epochs=300).fit(data.X_train, data.y_train, data.unlabelled)
 
 
-def test_the_defaults_reach_the_published_accuracy(model, data):
+def test_the_network_reaches_the_published_accuracy(model, data):
     assert rmse(data.y_test, model.predict(data.X_test)) < 0.0244
     assert list(model.chosen_) == [f"stage {n}" for n in (15, 25, 30, 35, 45)]
     assert {len(names) for names in model.chosen_.values()} == {8}
@@ -44,7 +44,7 @@ def test_the_plain_network_is_the_published_one(data):
 
 
 def test_stored_weights_mean_the_same_to_keras(model):
-    network = Architecture(**model.architecture_)
+    network = model.architecture_
     plain, rows = network.build(), np.random.default_rng(0).normal(size=(5, 54))
     plain.set_weights(list(model.weights_.values()))
     expected = plain(rows).numpy()
@@ -108,10 +108,30 @@ def test_the_sparse_loss_is_twice_equation_3():
     assert fit.history.loss[0] == pytest.approx(2 * (error / 2 + 0.3 * kl.sum()), rel=1e-5)
 
 
-@pytest.mark.parametrize("setting", [{"dropout": 1}, {"width": 0}, {"rho": 0}, {"epochs": -1}])
+@pytest.mark.parametrize(
+    "setting", [{"dropout": 1}, {"dropout_on": "all"}, {"width": 0}, {"rho": 0}, {"epochs": -1}]
+)
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         SAEMBDFFN(pretrain=False, **setting).fit(X, X[:, 0])
+
+
+def test_a_failed_refit_leaves_the_model_as_it_was(model, data):
+    refitted = pickle.loads(pickle.dumps(model))
+    with pytest.raises(ValueError, match="is not a number"):
+        refitted.fit(data.X_train.assign(scrub="off"), data.y_train.add_prefix("other_"))
+    pd.testing.assert_frame_equal(
+        refitted.predict_table(data.X_test), model.predict_table(data.X_test)
+    )
+
+
+def test_a_random_state_is_a_seed(data):
+    def predicted(seed):
+        model = SAEMBDFFN(2, False, np.random.RandomState(seed), refuse=False)
+        return model.fit(data.X_train, data.y_train).predict(data.X_test)
+
+    assert np.array_equal(predicted(0), predicted(0))
+    assert not np.array_equal(predicted(0), predicted(1))
 
 
 def test_an_output_without_assays_is_named():

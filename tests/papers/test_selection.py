@@ -8,7 +8,8 @@ from sklearn.feature_selection import RFECV
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
-from reelib.papers.selection import forest, rf_rfecv
+from reelib.papers.forest import forest
+from reelib.papers.selection import rf_rfecv
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(rng.random((120, 5)), columns=list("abcde"))

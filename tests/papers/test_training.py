@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from reelib.papers import training
+from reelib.papers.program import backend
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(64, 3))
@@ -18,34 +19,32 @@ class Line:
     dropout: float = 0.0
 
     def build(self):
-        _, keras = training.backend()
+        _, keras = backend()
         rows = keras.Input((3,))
         return keras.Model(rows, keras.layers.Dense(2)(keras.layers.Dropout(self.dropout)(rows)))
 
 
 @dataclass(frozen=True)
-class Convolutions:
+class TwoLayers:
     def build(self):
-        _, keras = training.backend()
-        rows = keras.Input((3, 1))
-        hidden = keras.layers.Conv1D(4, 3, padding="same", activation="tanh", name="odd")(rows)
-        hidden = keras.layers.Conv1D(2, 2, padding="same", name="even")(hidden)
-        hidden = keras.layers.ActivityRegularization(l2=0.0)(keras.layers.Flatten()(hidden))
+        _, keras = backend()
+        rows = keras.Input((3,))
+        hidden = keras.layers.Dense(4, "tanh", name="first")(rows)
         return keras.Model(rows, keras.layers.Dense(2, name="last")(hidden))
 
 
 def test_training_follows_keras_own_fit():
-    _, keras = training.backend()
-    model, rows = Convolutions().build(), X[..., None]
-    names = [f"{layer}/{part}" for layer in ("odd", "even", "last") for part in ("kernel", "bias")]
+    _, keras = backend()
+    model, rows = TwoLayers().build(), X
+    names = [f"{layer}/{part}" for layer in ("first", "last") for part in ("kernel", "bias")]
     start = dict(zip(names, model.get_weights(), strict=True))
     model.compile(keras.optimizers.Adam(0.01), "mse")
     theirs = model.fit(rows, Y, batch_size=64, epochs=12, verbose=0).history["loss"]
     ours = training.train(
-        Convolutions(), rows, Y, epochs=12, batch_size=64, learning_rate=0.01, start=start
+        TwoLayers(), rows, Y, epochs=12, batch_size=64, learning_rate=0.01, start=start
     )
     assert list(ours.history.loss) == pytest.approx([theirs[0], *theirs], rel=1e-4)
-    predicted = training.predict(Convolutions(), ours.weights, rows)
+    predicted = training.predict(TwoLayers(), ours.weights, rows)
     assert predicted == pytest.approx(model(rows).numpy(), abs=1e-4)
 
 
@@ -71,6 +70,13 @@ def test_the_best_epoch_on_the_validation_rows_is_kept():
     assert error == pytest.approx(fit.history.validation.min())
 
 
+def test_training_stops_when_its_patience_runs_out():
+    settings = {"epochs": 100, "learning_rate": 0.05, "validation": (X, Y / 2)}
+    whole = training.train(Line(), X, Y, **settings)
+    stopped = training.train(Line(), X, Y, patience=7, **settings)
+    assert stopped.best_epoch == whole.best_epoch == stopped.history.index[-1] - 7
+
+
 def test_a_seed_decides_the_result_in_any_order_or_thread():
     def losses(seed):
         return list(training.train(Line(0.25), X, Y, epochs=20, seed=seed).history.loss)
@@ -87,7 +93,7 @@ def test_one_build_serves_any_rows_and_epochs():
     @dataclass(frozen=True)
     class Watched:
         def build(self):
-            _, keras = training.backend()
+            _, keras = backend()
             rows = keras.Input((3,))
             layer = keras.layers.Dense(2, lambda x: traced.append(1) or x)
             return keras.Model(rows, layer(rows))
@@ -99,7 +105,8 @@ def test_one_build_serves_any_rows_and_epochs():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"epochs": 0}, {"epochs": 2.5}, {"batch_size": 0}, {"learning_rate": -1}]
+    "setting",
+    [{"epochs": 0}, {"epochs": 2.5}, {"batch_size": 0}, {"patience": 0}, {"learning_rate": -1}],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

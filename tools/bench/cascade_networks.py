@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.cascade import SAEMBDFFN, VirtualPlant
-from reelib.papers import training
+from reelib.papers.program import backend
 from reelib.papers.sae_mbdffn import Architecture
 from tools.bench.timing import Row, afresh, seconds
 
@@ -48,7 +48,7 @@ def keras_predict_seconds(X: pd.DataFrame, y: pd.DataFrame, rows: int = 1) -> fl
 
 
 def _our_fit(X: pd.DataFrame, y: pd.DataFrame) -> float:
-    training.backend()
+    backend()
     return seconds(lambda: SAEMBDFFN(pretrain=False).fit(X, y))
 
 
@@ -60,7 +60,7 @@ def _keras_network(X: pd.DataFrame, y: pd.DataFrame) -> tuple[Any, np.ndarray]:
 
 
 def _keras_fit(X: pd.DataFrame, y: pd.DataFrame, tuned: bool) -> float:
-    training.backend()
+    backend()
     # An epoch's steps in one execution is the most that Keras can join.
     options = {"jit_compile": True, "steps_per_execution": -(-int(0.9 * len(X)) // 32)}
 

@@ -19,8 +19,9 @@ from sklearn.feature_selection import RFECV
 from sklearn.preprocessing import scale
 
 from book.kit import samples
-from reelib.papers import training
+from reelib.papers import program
 from reelib.papers.mrab_cnn import LEAST_FEATURES
+from reelib.papers.program import backend
 from reelib.photo import MRABCNN, VirtualBench
 from tools.bench.timing import Row, seconds
 
@@ -45,7 +46,7 @@ def peer_features(path: str | Path) -> np.ndarray:
 
 def peer_network(n_features: int) -> Any:
     """MRAB-CNN from Keras's stock layers."""
-    _, keras = training.backend()
+    _, keras = backend()
     layers = keras.layers
     conv = partial(layers.Conv1D, padding="same", activation="relu")
 
@@ -86,11 +87,11 @@ def peer_reading_seconds(photo_path: str | Path) -> float:
 
 
 def measure() -> Iterator[Row]:
-    training.backend()
+    backend()
     for count, epochs in ((63, 350), (300, 50)):
         table = samples.photographed(count)
         model = MRABCNN(epochs=epochs)
-        training._programs.cache_clear()  # so that each fit compiles
+        program._programs.cache_clear()  # so that each fit compiles
         yield Row(
             "MRABCNN.fit, from the files",
             f"{count} photos, {epochs} epochs",

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reelib.cascade import VirtualPlant
-from reelib.papers.familiar import Familiar, inputs
+from reelib.papers.domain import Domain, inputs
 
 
 def doubts(seen, rows):
     names = list(seen.columns)
-    return Familiar.of(inputs(seen, names)).doubts(inputs(rows, names, gaps=True), names)
+    return Domain.of(inputs(seen, names), names).doubts(inputs(rows, names, gaps=True))
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
