@@ -1,69 +1,108 @@
-"""Reading a hybrid fit: suspect assays, weak stages, and the spread of its errors."""
+"""A fit's verdict on itself, on its stages, and on its assays."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from reelib.io.assays import Assays
+from reelib.outliers import OUTLIER_DEVIATIONS, robust_scale
 
-_DEVIATES = np.linspace(0, 6, 61)
+GOOD = "good"
+METERS = "meters cannot place the front"
+MISFIT = "physics does not fit"
+
+# The limits below are assumed. "Surely" is by this many standard deviations.
+SURELY = 2
+# Against the median stage, ln(efficiency) is surely short, and by the first, in a weak stage. It
+# is surely short by less than the second in a sound one.
+WEAK_SHORTFALL, SOUND_SHORTFALL = 0.05, 0.1
+# Whatever the other stages do, one outside this range is not sound.
+SOUND_EFFICIENCIES = (0.5, 1.3)
+# Residuals this share of the way to being suspects count towards calling their row unsteady.
+NEARLY_SUSPECT = 0.7
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What a fit makes of itself.
+
+    Attributes
+    ----------
+    verdict
+        "good", "meters cannot place the front" or "physics does not fit".
+    message
+        The verdict, its grounds and what to do, in whole sentences.
+    cause
+        Why the physics does not fit: "numbering", "stage count", "feed stage", "order", "betas" or
+        "unknown". Otherwise "".
+    assayed_only
+        Whether only the assayed outputs may be predicted, and not profiles or purities.
+    """
+
+    verdict: str
+    message: str
+    cause: str = ""
+    assayed_only: bool = False
+
+    @property
+    def physics_fits(self) -> bool:
+        """Whether the stages' model explains the assays with plausible values."""
+        return self.verdict != MISFIT
+
+
+@dataclass(frozen=True)
+class StageSeparations:
+    """The mean and covariance of ln(each stage's share of an ideal stage's separation)."""
+
+    log_mean: np.ndarray
+    covariance: np.ndarray
+
+    def table(self, width: int) -> pd.DataFrame:
+        """Judge the stages in blocks of `width`."""
+        n_stages = len(self.log_mean)
+        first = np.arange(0, n_stages, width)
+        last = np.minimum(first + width, n_stages)
+        averaging = np.add.reduceat(np.eye(n_stages), first) / (last - first)[:, None]
+        middle = averaging @ self.log_mean
+        sd = np.sqrt(np.sum(averaging @ self.covariance * averaging, axis=1).clip(0))
+
+        least, most = np.log(SOUND_EFFICIENCIES)
+        shortfall = min(np.median(self.log_mean), 0) - middle
+        weak = (shortfall > np.maximum(SURELY * sd, WEAK_SHORTFALL)) | (
+            middle + SURELY * sd < least
+        )
+        sound = (shortfall + SURELY * sd < SOUND_SHORTFALL) & (least < middle) & (middle < most)
+        return pd.DataFrame(
+            {
+                "first": first + 1,
+                "last": last,
+                "efficiency": np.exp(middle),
+                "low": np.exp(middle + ndtri(0.05) * sd),
+                "high": np.exp(middle + ndtri(0.95) * sd),
+                "verdict": np.select([weak, sound], ["weak", "sound"], "cannot tell"),
+            }
+        )
 
 
 def suspects(
-    index: pd.Index, assays: Assays, expected: np.ndarray, misses: np.ndarray
+    index: pd.Index, assays: Assays, expected: np.ndarray, deviations: np.ndarray
 ) -> pd.DataFrame:
     """List the assays that miss by more than five standard deviations, and far more than most."""
-    size = np.abs(np.nan_to_num(misses))
-    limit = max(5, 3 * np.quantile(size[np.isfinite(assays.values)], 0.9))
-    wild = size > limit
+    sizes = np.abs(np.nan_to_num(deviations))
+    usual = robust_scale(sizes[np.isfinite(assays.values)], quantile=0.9)
+    limit = OUTLIER_DEVIATIONS * max(1, usual)
+    wild = sizes > limit
     rows, columns = np.nonzero(wild)
-    several = (size > 0.7 * limit).sum(axis=1)[rows] > 1
+    several = (sizes > NEARLY_SUSPECT * limit).sum(axis=1)[rows] > 1
     return pd.DataFrame(
         {
             "row": index[rows].tolist(),
             "column": np.array(assays.names)[columns],
             "assay": assays.values[wild],
             "expected": expected[wild],
-            "deviations": misses[wild],
+            "deviations": deviations[wild],
             "cause": np.where(several, "unsteady row?", "mistyped assay?"),
         }
     )
-
-
-def efficiencies(logs: np.ndarray, covariance: np.ndarray, width: int) -> pd.DataFrame:
-    """Judge stretches of stages, given the mean and covariance of each stage's ln efficiency."""
-    first = np.arange(0, len(logs), width)
-    last = np.minimum(first + width, len(logs))
-    means = np.add.reduceat(np.eye(len(logs)), first) / (last - first)[:, None]
-    middle, sd = means @ logs, np.sqrt(np.sum(means @ covariance * means, axis=1))
-    shortfall = np.median(logs) - middle
-    weak, sound = shortfall > np.maximum(2 * sd, 0.05), shortfall + 2 * sd < 0.1
-    low, efficiency, high = np.exp(middle + np.outer(ndtri([0.05, 0.5, 0.95]), sd))
-    columns = {"first": first + 1, "last": last, "efficiency": efficiency, "low": low, "high": high}
-    verdict = np.select([weak, sound], ["weak", "sound"], "cannot tell")
-    return pd.DataFrame(columns | {"verdict": verdict})
-
-
-def tails(misses: np.ndarray) -> np.ndarray:
-    """The size of miss that is as rare as each of a ladder of normal deviates."""
-    sizes = np.sort(np.abs(misses[np.isfinite(misses)]))
-    if len(sizes) < 20:
-        return 1.5 * _DEVIATES
-    rarity = ndtri(0.5 + np.arange(1, len(sizes) + 1) / (2 * len(sizes) + 2))
-    beyond = np.maximum(_DEVIATES / rarity[-1], 1)
-    return (
-        np.interp(_DEVIATES, np.append(0, rarity), np.append(0, sizes)) * beyond + 1e-9 * _DEVIATES
-    )
-
-
-def quantile(centres: np.ndarray, sd: np.ndarray, tails: np.ndarray, level: float) -> np.ndarray:
-    """A quantile of errors with these tails about equally likely centres (row, centre, output)."""
-    deviate = ndtri(level)
-    shift = np.sign(deviate) * np.interp(abs(deviate), _DEVIATES, tails) * sd
-    low, high = centres.min(axis=1) + shift, centres.max(axis=1) + shift
-    for _ in range(20 if centres.shape[1] > 1 else 0):
-        middle = (low + high) / 2
-        misses = (middle[:, None] - centres) / sd[:, None]
-        below = ndtr(np.sign(misses) * np.interp(np.abs(misses), tails, _DEVIATES)).mean(axis=1)
-        low, high = np.where(below < level, middle, low), np.where(below < level, high, middle)
-    return (low + high) / 2

@@ -1,261 +1,471 @@
-"""Fit a plant's departures, its meters' bias and each row's true export fraction to its assays.
+"""Fit a plant's departures, floors and meters, and each row's true export, to its assays.
 
-This is Gauss-Newton on the posterior. Between steps, the assays' noise, the meters' noise and the
-size of each group of weights are set to their likeliest values.
+This is Gauss-Newton's method on the posterior. Between steps, the assays' noise, the meters' noise
+and the size of each group of weights are set to their likeliest values.
 """
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
 
 from reelib.cascade.case import Points
-from reelib.cascade.hybrid import meters, noise
-from reelib.cascade.hybrid.departures import Departures, Priors
+from reelib.cascade.front import FrontCoordinate
+from reelib.cascade.hybrid import features, meters, noise, products
+from reelib.cascade.hybrid.departures import Departures
+from reelib.cascade.hybrid.regression import LinearModel, NormalEquations, Posterior, Prior
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import Solution, settle, solve
+from reelib.io.assays import Assays
 
-TOLERANCE = 1e-5
+# The constants below were set on virtual plants of several forms, and none is delicate.
+TOLERANCE = 1e-5  # of the stages' settings, far below any assay's noise
+MOST_STEPS = 18
+STEP_LENGTHS = (1, 0.4, 0.15, 0.05)
+# A fit stops when a step would gain less log likelihood than this, plus this for each row.
+LEAST_GAIN, LEAST_GAIN_PER_ROW = 0.5, 0.005
+# A typical miss of more than this mole fraction is no laboratory's noise.
+POOR_FIT = 0.02
+UNSOLVED_COST = 100  # for each assay of a row that has no steady state
+LEAST_FREE_SHARE = 0.05  # of a residual's variance; with less, fitting has used the assay up
+
+# How far the evidence may widen a prior: as a rule; and for weights that need a close fit, with
+# and without one.
+WIDEST, WIDEST_IF_CLOSE, WIDEST_IF_POOR = 10, 4, 0.01
+# More families join a fit if together they raise ln of its evidence by the first. One stays if the
+# data determine as much of a weight in it as the second.
+FAMILIES_LOG_ODDS, LEAST_DETERMINED = 4, 0.3
+LEAST_ROWS_FOR_MORE = 25  # with fewer, curves through the rows go astray between them
+MOST_WEIGHTS = 1500  # a step's time grows with the cube of this
+FLOOR_LOG_ODDS = 4
+
+STARTING_METER_NOISE = 0.01
+LEAST_METER_NOISE = 1e-5
+STEPS_BETWEEN_SEARCHES = 6
+SEARCHED_GAP, SEARCHED_POSITIONS = 0.03, 15
+LONGEST_FRONT_MOVE = 2  # in `FrontCoordinate`, at one step
 
 
-class Records(NamedTuple):
-    """Training rows. The true export is `metered + causes @ bias`, give or take noise."""
+@dataclass(frozen=True)
+class TrainingRows:
+    """Operating points and their assays. `extracted` and `unknown_betas` are masks."""
 
     points: Points
-    metered: np.ndarray
-    causes: np.ndarray
-    values: np.ndarray
-    side: np.ndarray
+    exports: meters.MeteredExports
+    assays: Assays
+    quantities: Quantities
+    n_stages: int
+    extracted: np.ndarray
+    unknown_betas: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Records":
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def take(self, rows: np.ndarray) -> Self:
         """Select rows."""
-        return Records(self.points.take(rows), *(part[rows] for part in self[1:]))
+        assays = Assays(self.assays.names, self.assays.values[rows], self.assays.side[rows])
+        points, exports = self.points.take(rows), self.exports.take(rows)
+        return replace(self, points=points, exports=exports, assays=assays)
+
+    def sample(self, size: int) -> Self:
+        """At most this many rows, always the same ones."""
+        return self.take(sample_rows(len(self), size))
+
+    @cached_property
+    def impurity_columns(self) -> np.ndarray:
+        """Which assays measure each product's impurity, shaped (product, assay)."""
+        return products.impurity_columns(self.quantities, self.extracted, self.n_stages)
 
 
-@dataclass
-class Calibration:
-    """A fit in progress. `weights` holds the departures' and then the meters' bias."""
+def sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """At most `size` of the row numbers, always the same ones."""
+    return np.random.default_rng(0).permutation(n_rows)[:size]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """All that the rows share. As a vector, it runs in the order of the fields."""
 
     departures: Departures
-    wanted: Quantities
-    extracted: np.ndarray
-    products: np.ndarray
-    priors: Priors
-    noisy_meters: bool = True
-    meter_noise: float = field(init=False)
+    floors: np.ndarray
+    bias: np.ndarray
 
-    def __post_init__(self) -> None:
-        self.weights, self.size = np.zeros(len(self.priors.size)), self.priors.size
-        self.floor = np.where(self.products, 1e-5, noise.PLAIN)
-        self.meter_noise, self.n_departures = 0.01 * self.noisy_meters, len(self.departures.weights)
-
-    def run(self, records: Records, steps: int = 18) -> None:
-        """Carry the fit on with these rows, until a step gains less than the noise would."""
-        self.records = records
-        self.shrinkage = np.ones(records.values.shape)  # of each residual, by fitting it
-        self.flow = np.hypot(records.points.extractant, records.points.scrub)
-        self.solution = self._solve(self.weights, self._expected(self.weights), None)
-        for _ in range(2):
-            for step in range(steps):
-                if self.meter_noise and step % 6 == 0:
-                    self._find_fronts()
-                if self._step() < 0.5 + len(self.flow) / 200:
-                    break
-            if not self.meter_noise:
-                break
-        self.departures = self._plant(self.weights)
+    @cached_property
+    def vector(self) -> np.ndarray:
+        """All the weights."""
+        return np.concatenate([self.departures.weights, self.floors, self.bias])
 
     @property
+    def bias_places(self) -> np.ndarray:
+        """Where the bias is in the vector."""
+        return np.arange(len(self.vector) - len(self.bias), len(self.vector))
+
+    @property
+    def floor_places(self) -> np.ndarray:
+        """Where the floors are in the vector."""
+        return self.bias_places[0] - len(self.floors) + np.arange(len(self.floors))
+
+    def with_vector(self, vector: np.ndarray) -> "Parameters":
+        """The inverse of `vector`."""
+        return Parameters(
+            departures=self.departures.with_weights(vector[: self.floor_places[0]]),
+            floors=vector[self.floor_places].clip(0, noise.HIGHEST_KNEE),
+            bias=vector[self.bias_places],
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fit, finished or in progress.
+
+    Attributes
+    ----------
+    solution
+        The rows' steady states, at their estimated true exports.
+    prior_sd
+        The present prior of each weight.
+    meter_noise, noisy_meters
+        The meters' relative noise, and whether the fit may find any.
+    shrinkage
+        The factor by which fitting has made each residual smaller than the noise.
+    """
+
+    rows: TrainingRows
+    parameters: Parameters
+    solution: Solution
+    prior: Prior
+    prior_sd: np.ndarray
+    meter_noise: float
+    noisy_meters: bool
+    shrinkage: np.ndarray | float = 1.0
+
+    @cached_property
     def logits(self) -> np.ndarray:
-        """The fitted quantities of each row."""
-        return self._logits(self.solution)
+        """The fitted value of each assay."""
+        floors, rows = self.parameters.floors, self.rows
+        return rows.quantities.logits(products.with_floors(self.solution, floors, rows.extracted))
 
-    @property
-    def solved(self) -> np.ndarray:
-        """Which rows have a steady state."""
-        return ~np.isnan(self.solution.splits[:, 0])
+    @cached_property
+    def assay_noise(self) -> noise.AssayNoise:
+        """The noise that the residuals show."""
+        at_an_end = self.rows.quantities.is_product(self.rows.n_stages)
+        return noise.AssayNoise.estimate(self.rows.assays, self.logits, at_an_end, self.shrinkage)
+
+    @cached_property
+    def residuals(self) -> noise.Residuals:
+        """The assays less the fit."""
+        return self.assay_noise.residuals(self.rows.assays, self.logits)
 
     @property
     def poor(self) -> bool:
         """Whether the typical assay is missed by more than a laboratory's noise could explain."""
-        return bool(np.median(self.sd / noise.stretch_slope(np.array(0.5), self.floor)) > 0.02)
+        slope = noise.scale_slope(expit(self.logits), self.assay_noise.knee)
+        misses = np.nan_to_num(self.assay_noise.sd / slope, nan=1.0)
+        return bool(np.median(np.median(misses, axis=0)) > POOR_FIT)
 
-    def stage_worth(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Mean and covariance of each stage's ln efficiency, with an open mind about every stage.
+    @property
+    def flow_size(self) -> np.ndarray:
+        """Each row's `meters.flow_size`."""
+        return meters.flow_size(self.rows.points)
 
-        The fit's own prior would call a stage sound just because the visible ones are.
-        """
-        size, n, n_stages = self.size.copy(), self.n_departures, self.departures.n_stages
-        size[n - 2 * n_stages : n - n_stages] = 0.2
-        weights, covariance = self._believe(size)
-        worth, slopes = self.departures.worth(features)
-        return worth + slopes @ (weights - self.weights)[:n], slopes @ covariance[:n, :n] @ slopes.T
+    @property
+    def export_errors(self) -> np.ndarray:
+        """Each row's true export less what the meters say, after their bias."""
+        return self.solution.points.export - self.rows.exports.corrected(self.parameters.bias)
 
-    def _logits(self, solution: Solution) -> np.ndarray:
-        return self.wanted.logits(solution)
+    @cached_property
+    def front(self) -> FrontCoordinate:
+        """Each row's front. On the cut both products stray alike, by their geometric mean now."""
+        feed, extracted = self.solution.points.feed, self.rows.extracted
+        splits = np.nan_to_num(self.solution.splits)
+        lost = (feed * expit(-splits)) @ extracted
+        gained = (feed * expit(splits)) @ ~extracted
+        return FrontCoordinate(cut=feed @ extracted, scale=2 * np.sqrt(lost * gained) + 1e-7)
 
-    def _plant(self, weights: np.ndarray) -> Departures:
-        return self.departures._replace(weights=weights[: self.n_departures])
-
-    def _expected(self, weights: np.ndarray) -> np.ndarray:
-        return self.records.metered + self.records.causes @ weights[self.n_departures :]
-
-    def _solve(self, weights: np.ndarray, export: np.ndarray, start: Solution | None) -> Solution:
-        plant = self._plant(weights)
-        points = self.records.points.exporting(export)
-        return settle(points, plant.n_stages, plant.chemistry, start, TOLERANCE)
-
-    def _misses(self, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
-        records = self.records
-        return noise.misses(
-            self._logits(solution), records.values, records.side, self.floor, self.sd
+    @cached_property
+    def linear(self) -> LinearModel:
+        """The fit to first order, with wild assays played down."""
+        rows, parameters = self.rows, self.parameters
+        weight = noise.robust_weight(self.residuals.values)
+        by_logit = self.residuals.by_logit * weight
+        stages = parameters.departures.slopes(self.solution, rows.quantities)
+        floors = products.floor_slopes(
+            self.solution, rows.quantities, parameters.floors, rows.extracted
         )
+        through_floors = by_logit * floors.by_logit
+        by_export = stages.by_export * through_floors
+        blocks = [
+            stages.by_weight * through_floors[..., None],
+            floors.by_floor * by_logit[..., None] * rows.impurity_columns.any(axis=1),
+            rows.exports.regressors[:, None] * by_export[..., None],
+        ]
+        by_weight = np.dstack(blocks)
+        broken = ~np.isfinite(by_weight.sum(axis=(1, 2)))
+        by_weight[broken], by_export[broken] = 0, 0
+        # What would be left to explain, if all the weights and export errors were zero.
+        target = self.residuals.values * weight + by_weight @ parameters.vector
+        return LinearModel(target + by_export * self.export_errors[:, None], by_weight, by_export)
 
-    def _cost(self, weights: np.ndarray, solution: Solution) -> float:
-        total = noise.cost(self._misses(solution)[0]).sum() + np.sum((weights / self.size) ** 2) / 2
-        total += 100 * np.isnan(solution.splits[:, 0]).sum() * len(self.sd)
+    @cached_property
+    def equations(self) -> NormalEquations:
+        """The normal equations of `linear`."""
+        return self.linear.normal_equations(self.export_variance(self.meter_noise))
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """Laplace's approximation to the posterior of the weights."""
+        return self.equations.posterior(self.prior_sd)
+
+    def export_variance(self, meter_noise: float) -> np.ndarray:
+        """The variance of each row's export error, before its assays."""
+        return (meter_noise * self.flow_size) ** 2
+
+    def cost(self, assay_noise: noise.AssayNoise) -> float:
+        """Minus the log posterior, for a fixed noise."""
+        residuals = assay_noise.residuals(self.rows.assays, self.logits).values
+        total = noise.cost(residuals).sum()
+        total += np.sum((self.parameters.vector / self.prior_sd) ** 2) / 2
+        total += UNSOLVED_COST * residuals[~self.solution.solved].size
         if self.meter_noise:
-            error = (solution.points.export - self._expected(weights)) / self.flow
-            total += np.sum((error / self.meter_noise) ** 2) / 2
+            total += np.sum(self.export_errors**2 / self.export_variance(self.meter_noise)) / 2
         return float(total)
 
-    def _judge_assays(self) -> None:
-        exact, logits = np.where(self.records.side == 0, self.records.values, np.nan), self.logits
-        for j in np.flatnonzero(self.products):
-            self.floor[j] = noise.best_floor(logits[:, j], exact[:, j])
-        residuals = noise.stretch(exact, self.floor) - noise.stretch(expit(logits), self.floor)
-        unit = noise.stretch_slope(np.array(0.5), self.floor)
-        sd = noise.spread(residuals / self.shrinkage, self.floor)
-        # No laboratory is better than this, and a column of bounds alone shows no noise at all.
-        self.finest = np.where(self.products, 1e-3, 1e-5) * unit
-        self.sd = np.where(np.isnan(sd), 100 * self.finest, np.maximum(sd, self.finest))
-
-    def _find_fronts(self) -> None:
-        """Search the export of each row that is far from its assays, where slopes are no guide."""
-
-        def distance(solution: Solution, rows: np.ndarray) -> np.ndarray:
-            miss = self.records.values[rows] - expit(self._logits(solution))
-            beyond = miss * self.records.side[rows] < 0
-            return np.nansum(np.abs(miss) * ~beyond, axis=1) + np.isnan(solution.splits[:, 0]) * 1e9
-
-        export = self.solution.points.export
-        least = distance(self.solution, np.arange(len(export)))
-        rows = np.flatnonzero(least > 0.02 * np.isfinite(self.records.values).sum(axis=1))
-        trial, least = self.solution.take(rows), least[rows] / 2
-        gap, impurity = (part[rows] for part in self._cut())
-        cut, reach = export[rows] - gap, np.arcsinh(0.03 / impurity)
-        for place in np.linspace(-1, 1, 15):
-            moved = cut + impurity * np.sinh(place * reach)
-            points = trial.points.exporting(moved)
-            trial = solve(points, self.departures.n_stages, trial.settings, trial.splits)
-            better = (found := distance(trial, rows)) < least
-            least[better], export[rows[better]] = found[better], moved[better]
-        self.solution = self._solve(self.weights, export, self.solution)
-
-    def _step(self) -> float:
-        """Take one step, and return what the linear model expected it to gain, or inf to go on."""
-        self._judge_assays()
-        miss, jacobian, by_export = self._linearise()
-        error = self.solution.points.export - self._expected(self.weights)
-        # What is left to explain, to first order, if all weights and meter errors were zero.
-        target = miss + by_export * error[:, None] + jacobian @ self.weights
-        flat = jacobian.reshape(-1, len(self.weights))
-        normal, pull = flat.T @ flat, flat.T @ target.ravel()
-        cross, sharp = np.einsum("rm,rmw->rw", by_export, jacobian), np.sum(by_export**2, axis=1)
-        along, before = np.sum(by_export * target, axis=1), self.meter_noise
-        falling = False
-        for turn in range(3):
-            # Each row's meter error is integrated out, which leaves a system in the weights alone.
-            variance = (self.meter_noise * self.flow) ** 2
-            share = variance / (1 + variance * sharp)
-            self.system = normal - (cross.T * share) @ cross, pull - cross.T @ (share * along)
-            weights, used = self._posterior()
-            left = along - cross @ weights
-            if self.noisy_meters and turn < 2:
-                # The noise falls by steps, so that each row's export can follow it down.
-                least = before / 10 if before > 1e-5 else 0.0
-                likeliest = _meter_noise(left, sharp, self.flow)
-                self.meter_noise, falling = max(likeliest, least), likeliest < least
-        spent = used / np.isfinite(self.records.values).sum()
-        self.shrinkage = np.sqrt(((1 - spent) * (1 - share[:, None] * by_export**2)).clip(0.05))
-        step, shift = weights - self.weights, share * left - error
-        gain = np.sum((jacobian @ step + by_export * shift[:, None]) ** 2) / 2
-        change = shift + self.records.causes @ step[self.n_departures :]
-        forced = bool(before) and not self.meter_noise
-        moved = self._move(step, change, share * sharp > 0.5, forced)
-        return np.inf if falling or forced else float(gain * moved)
-
-    def _linearise(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The misses and their slopes in the weights and exports, with wild assays played down."""
-        miss, slope = self._misses(self.solution)
-        trust = np.sqrt((noise.FREEDOM + 1) / (noise.FREEDOM + miss**2))
-        by_weight, by_export = self._plant(self.weights).slopes(self.solution, self.wanted)
-        by_weight *= (slope * trust)[..., None]
-        by_export *= slope * trust
-        broken = ~np.isfinite(by_weight.sum(axis=(1, 2)) + by_export.sum(axis=1))
-        by_weight[broken], by_export[broken] = 0, 0
-        by_bias = by_export[..., None] * self.records.causes[:, None]
-        return miss * trust, np.dstack([by_weight, by_bias]), by_export
-
-    def _move(self, step: np.ndarray, change: np.ndarray, free: np.ndarray, forced: bool) -> bool:
-        """Go as far along the step as lowers the cost. `free` rows' assays set their exports."""
-        # The front moves in step with asinh(gap / impurity), not with the gap itself.
-        gap, impurity = self._cut()
-        turn = np.clip(change / np.hypot(gap, impurity), -2, 2)
-        now = np.inf if forced else self._cost(self.weights, self.solution)
-        for length in (1, 0.4, 0.15, 0.05):
-            curved = impurity * np.sinh(np.arcsinh(gap / impurity) + length * turn) - gap
-            export = self.solution.points.export + np.where(free, curved, length * change)
-            weights = self.weights + length * step
-            export = export if self.meter_noise else self._expected(weights)
-            solution = self._solve(weights, export, self.solution)
-            if self._cost(weights, solution) < now:
-                self.weights, self.solution = weights, solution
-                return True
-        return False
-
-    def _posterior(self) -> tuple[np.ndarray, float]:
-        """The weights of the linear model, and how many of them the data determine."""
-        usual, group, fragile = self.priors
-        most = np.where(fragile, 1e-4 if self.poor else 16, 100)
-        for turn in range(3):
-            weights, self.covariance = self._believe(self.size)
-            used = 1 - self.covariance.diagonal() / self.size**2
-            if turn < 2:
-                # MacKay's evidence update, with a weak pull towards each group's usual size.
-                squares = np.bincount(group, (weights / usual) ** 2) + 0.002
-                ratio = squares / (np.bincount(group, used).clip(0) + 0.002)
-                self.size = usual * np.sqrt(np.minimum(ratio[group], most))
-        # The least bias moves the front, so there is none unless the odds for one are e⁴ or more.
-        bias = slice(self.n_departures + meters.STATED, None)
-        spread = self.covariance[bias, bias]
-        pull = np.linalg.solve(spread, weights[bias])
-        narrowing = np.linalg.slogdet(spread)[1] - 2 * np.log(self.size[bias]).sum()
-        if pull @ weights[bias] + narrowing < 8:
-            weights = weights - self.covariance[:, bias] @ pull
-        return weights, float(used.sum())
-
-    def _believe(self, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (normal, pull), scales = self.system, np.outer(size, size)
-        covariance = np.linalg.inv(normal * scales + np.eye(len(pull))) * scales
-        return covariance @ pull, covariance
-
-    def _cut(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's export less its extracted feed, and the impurity there would be at zero."""
-        points, splits = self.solution.points, np.nan_to_num(self.solution.splits)
-        lost = (points.feed * expit(-splits)) @ self.extracted
-        gained = (points.feed * expit(splits)) @ ~self.extracted
-        return points.export - points.feed @ self.extracted, 2 * np.sqrt(lost * gained) + 1e-7
+    def log_evidence(self) -> float:
+        """ln of the marginal likelihood, by Laplace's method, for comparing fits of one table."""
+        narrowing = self.export_variance(self.meter_noise) * self.linear.export_information
+        log_occam = self.posterior.log_occam - np.log1p(narrowing).sum() / 2
+        log_width = self.assay_noise.log_width(self.rows.assays)
+        return float(log_occam - self.cost(self.assay_noise) - log_width)
 
 
-def _meter_noise(left: np.ndarray, sharp: np.ndarray, flow: np.ndarray) -> float:
-    """The likeliest relative noise of the meters, or 0 without clear evidence of any."""
-    levels = np.append(0, np.geomspace(1e-6, 0.05, 120))
-    variance = 1 + np.outer(levels**2, flow**2 * sharp)
-    squares = left**2 / np.maximum(sharp, 1e-300)
-    # One row in thirty may be wild, whatever the meters are like.
-    usual = -(squares / variance + np.log(variance)) / 2
-    wild = -(np.log1p(squares / variance) * 2 + np.log(variance)) / 2 - np.log(30)
-    likelihood = np.logaddexp(usual, wild).sum(axis=1)
-    return float(levels[likelihood.argmax()] if likelihood.max() > likelihood[0] + 8 else 0)
+def start(
+    rows: TrainingRows,
+    noisy_meters: bool,
+    families: Sequence[str] = tuple(features.FIRST_ORDER),
+    stage_offsets: bool = True,
+) -> Fit:
+    """A fit with every weight at zero."""
+    parameters = Parameters(
+        departures=Departures.none(rows.points, rows.n_stages, families),
+        floors=np.zeros(len(products.NAMES)),
+        bias=np.zeros(rows.exports.regressors.shape[1]),
+    )
+    prior = _prior(rows, parameters.departures)
+    if not stage_offsets:
+        prior = prior.without(np.isin(prior.group, ["stage power", "stage efficiency"]))
+    return Fit(
+        rows=rows,
+        parameters=parameters,
+        solution=_solve(rows, parameters, rows.exports.mean),
+        prior=prior,
+        prior_sd=prior.sd,
+        meter_noise=STARTING_METER_NOISE * noisy_meters,
+        noisy_meters=noisy_meters,
+    )
+
+
+def unfitted(rows: TrainingRows) -> Fit:
+    """The cascade as it was described, with every weight held at zero."""
+    fit = start(rows, noisy_meters=False)
+    prior = fit.prior.without(np.ones(len(fit.prior_sd), dtype=bool))
+    return replace(fit, prior=prior, prior_sd=prior.sd)
+
+
+def with_rows(fit: Fit, rows: TrainingRows) -> Fit:
+    """Carry a fit over to other rows."""
+    solution = _solve(rows, fit.parameters, rows.exports.corrected(fit.parameters.bias))
+    return replace(fit, rows=rows, solution=solution, shrinkage=1.0)
+
+
+def converge(fit: Fit, most_steps: int = MOST_STEPS) -> Fit:
+    """Take steps until one gains less than the noise would."""
+    least_gain = LEAST_GAIN + LEAST_GAIN_PER_ROW * len(fit.rows)
+    # With noisy meters, a better plant may find the fronts that the first round missed.
+    for _ in range(2):
+        for number in range(most_steps):
+            if fit.meter_noise and number % STEPS_BETWEEN_SEARCHES == 0:
+                fit = _search_fronts(fit)
+            fit, gain = _step(_search_floors(fit))
+            if gain < least_gain:
+                break
+        if not fit.meter_noise:
+            break
+    return fit
+
+
+def enriched(fit: Fit) -> Fit | None:
+    """The fit with the second-order families that its residuals call for, if there are any."""
+    unused = [name for name in features.FAMILIES if name not in fit.parameters.departures.families]
+    if not unused or fit.poor or len(fit.rows) < LEAST_ROWS_FOR_MORE:
+        return None
+    trial = _with_families(fit, unused)
+    if len(trial.prior_sd) > MOST_WEIGHTS:
+        return None
+    posterior = trial.equations.tuned_posterior(trial.prior, trial.prior_sd, _widest(trial), 6)
+    family = trial.parameters.departures.family_of_each(fit.rows.points)
+    added = np.flatnonzero(np.isin(family, unused))
+    if posterior.log_odds_against_zero(added) < FAMILIES_LOG_ODDS:
+        return None
+    determined = posterior.determined[: len(family)]
+    useful = [name for name in unused if determined[family == name].sum() > LEAST_DETERMINED]
+    tuned_sd = dict(zip(trial.prior.group, posterior.prior_sd / trial.prior.sd, strict=True))
+    return _with_families(fit, useful, tuned_sd) if useful else None
+
+
+def _with_families(fit: Fit, more: list[str], scales: dict[str, float] | None = None) -> Fit:
+    """Add families, and scale each group's usual prior as given, or else as it is now."""
+    departures = fit.parameters.departures.with_families(more, fit.rows.points)
+    prior = _prior(fit.rows, departures)
+    scales = scales or dict(zip(fit.prior.group, fit.prior_sd / fit.prior.sd, strict=True))
+    prior_sd = prior.sd * np.array([scales.get(group, 1.0) for group in prior.group])
+    parameters = replace(fit.parameters, departures=departures)
+    return replace(fit, parameters=parameters, prior=prior, prior_sd=prior_sd)
+
+
+def _prior(rows: TrainingRows, departures: Departures) -> Prior:
+    floor = np.array([products.FLOOR_SD])
+    return Prior.joined(
+        departures.prior(rows.points, rows.unknown_betas),
+        *(Prior.of(f"{name} floor", floor, fixed=True) for name in products.NAMES),
+        meters.bias_prior(len(rows.points.elements)),
+    )
+
+
+def _widest(fit: Fit) -> np.ndarray:
+    if_delicate = WIDEST_IF_POOR if fit.poor else WIDEST_IF_CLOSE
+    return fit.prior.sd * np.where(fit.prior.needs_close_fit, if_delicate, WIDEST)
+
+
+def _solve(
+    rows: TrainingRows, parameters: Parameters, exports: np.ndarray, near: Solution | None = None
+) -> Solution:
+    points = rows.points.exporting(exports)
+    return settle(points, rows.n_stages, parameters.departures.chemistry, near, TOLERANCE)
+
+
+def _step(fit: Fit) -> tuple[Fit, float]:
+    """One step, and what the linear model expected it to gain: infinity, if the fit must go on."""
+    linear, meter_noise, falling = fit.linear, fit.meter_noise, False
+    posterior = _next_posterior(fit, meter_noise, fit.prior_sd)
+    for _ in range(2 if fit.noisy_meters else 0):
+        likeliest = _likeliest_meter_noise(fit, posterior.mean)
+        # The noise falls tenfold at most, so that each row's export can follow it down.
+        least = fit.meter_noise / 10 if fit.meter_noise > LEAST_METER_NOISE else 0.0
+        previous, meter_noise, falling = meter_noise, max(likeliest, least), likeliest < least
+        if meter_noise != previous:
+            posterior = _next_posterior(fit, meter_noise, posterior.prior_sd)
+
+    export_variance = linear.export_variance(fit.export_variance(meter_noise))
+    spent = posterior.determined.sum() / np.isfinite(fit.rows.assays.values).sum()
+    free = (1 - spent) * (1 - export_variance[:, None] * linear.by_export**2)
+    tuned = replace(
+        fit,
+        prior_sd=posterior.prior_sd,
+        meter_noise=meter_noise,
+        shrinkage=np.sqrt(free.clip(LEAST_FREE_SHARE)),
+    )
+
+    weight_step = posterior.mean - fit.parameters.vector
+    error_step = export_variance * linear.export_score(posterior.mean) - fit.export_errors
+    change = linear.by_weight @ weight_step + linear.by_export * error_step[:, None]
+    export_step = error_step + fit.rows.exports.regressors @ weight_step[fit.parameters.bias_places]
+    set_by_assays = export_variance * linear.export_information > 0.5
+
+    # When the meters turn out to be exact, the exports must go back to them at any cost.
+    forced = bool(fit.meter_noise) and not meter_noise
+    to_beat = np.inf if forced else tuned.cost(fit.assay_noise)
+    for length in STEP_LENGTHS:
+        trial = _moved(tuned, length * weight_step, length * export_step, set_by_assays)
+        if trial.cost(fit.assay_noise) < to_beat:
+            return trial, np.inf if falling or forced else float(np.sum(change**2) / 2)
+    return tuned, np.inf if falling else 0.0
+
+
+def _next_posterior(fit: Fit, meter_noise: float, prior_sd: np.ndarray) -> Posterior:
+    """The linear model's posterior, with no floor or bias that lacks clear evidence."""
+    equations = fit.linear.normal_equations(fit.export_variance(meter_noise))
+    posterior = equations.tuned_posterior(fit.prior, prior_sd, _widest(fit), updates=UPDATES)
+    parameters = fit.parameters
+    absent = list(parameters.floor_places[parameters.floors == 0])
+    for place in parameters.floor_places[parameters.floors > 0]:
+        square = posterior.mean[place] ** 2 / posterior.covariance[place, place]
+        if posterior.mean[place] < 0 or square / 2 < FLOOR_LOG_ODDS / 2:
+            absent.append(place)
+    meter_bias = np.delete(parameters.bias_places, meters.STATED)
+    if posterior.log_odds_against_zero(meter_bias) < meters.BIAS_LOG_ODDS:
+        absent.extend(meter_bias)
+    return posterior.with_zero(np.array(absent, dtype=int))
+
+
+UPDATES = 2
+
+
+def _likeliest_meter_noise(fit: Fit, weights: np.ndarray) -> float:
+    front = fit.front
+    return meters.likeliest_noise(
+        score=fit.linear.export_score(weights),
+        information=fit.linear.export_information,
+        flow=fit.flow_size,
+        front_slope=front.slope(front.position(fit.solution.points.export)),
+    )
+
+
+def _moved(
+    fit: Fit, weight_step: np.ndarray, export_step: np.ndarray, set_by_assays: np.ndarray
+) -> Fit:
+    """Take a step. An export that its assays set moves evenly in the front's coordinate."""
+    parameters = fit.parameters.with_vector(fit.parameters.vector + weight_step)
+    exports = fit.rows.exports.corrected(parameters.bias)
+    if fit.meter_noise:
+        now, front = fit.solution.points.export, fit.front
+        position = front.position(now)
+        move = np.clip(export_step / front.slope(position), -LONGEST_FRONT_MOVE, LONGEST_FRONT_MOVE)
+        exports = np.where(set_by_assays, front.export(position + move), now + export_step)
+    solution = _solve(fit.rows, parameters, exports, fit.solution)
+    return replace(fit, parameters=parameters, solution=solution)
+
+
+def _search_floors(fit: Fit) -> Fit:
+    """Try a floor for each product that has none, since slopes at zero are no guide to one."""
+    for product, columns in enumerate(fit.rows.impurity_columns):
+        assayed = fit.rows.assays.exact[:, columns]
+        if fit.parameters.floors[product] or np.isnan(assayed).all():
+            continue
+        best, least = fit, fit.cost(fit.assay_noise) - FLOOR_LOG_ODDS
+        for floor in products.candidate_floors(np.minimum(assayed, 1 - assayed)):
+            floors = fit.parameters.floors.copy()
+            floors[product] = floor
+            trial = replace(fit, parameters=replace(fit.parameters, floors=floors))
+            if (cost := trial.cost(fit.assay_noise)) < least:
+                best, least = trial, cost
+        fit = best
+    return fit
+
+
+def _search_fronts(fit: Fit) -> Fit:
+    """Scan the export of each row that is far from its assays, where slopes are no guide."""
+
+    def distance(rows: TrainingRows, solution: Solution) -> np.ndarray:
+        profiles = products.with_floors(solution, fit.parameters.floors, rows.extracted)
+        miss = rows.assays.values - expit(rows.quantities.logits(profiles))
+        within_bound = miss * rows.assays.side < 0
+        return np.where(solution.solved, np.nansum(np.abs(miss) * ~within_bound, axis=1), np.inf)
+
+    present = distance(fit.rows, fit.solution)
+    far = np.flatnonzero(present > POOR_FIT * np.isfinite(fit.rows.assays.values).sum(axis=1))
+    if not far.size:
+        return fit
+    rows, trial = fit.rows.take(far), fit.solution.take(far)
+    front = FrontCoordinate(fit.front.cut[far], np.asarray(fit.front.scale)[far])
+    reach = front.position(front.cut + SEARCHED_GAP)
+    exports, to_beat = fit.solution.points.export, present[far] / 2
+    for share in np.linspace(-1, 1, SEARCHED_POSITIONS):
+        tried = front.export(share * reach)
+        trial = solve(trial.points.exporting(tried), rows.n_stages, trial.settings, trial.splits)
+        found = distance(rows, trial)
+        better = found < to_beat
+        to_beat[better], exports[far[better]] = found[better], tried[better]
+    return replace(fit, solution=_solve(fit.rows, fit.parameters, exports, fit.solution))

@@ -1,70 +1,183 @@
 """What noisy flow meters say about the true export fraction.
 
-Operators hold the export close to the cut, on the main product's side. That habit, learned from the
-training rows, is often sharper than the meters, so the two are combined by Bayes's rule.
+Operators hold the export close to the cut, on the main product's side. The training rows show how
+close, and that prior is often sharper than the meters, so the two are combined by Bayes's rule.
+The gap is the export less the cut.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from reelib.cascade.case import Points, numbers, stated_exports
+from reelib.cascade.hybrid.regression import Prior
 
-NEGLIGIBLE = 5e-5  # an error in the export fraction that does not move the front
-CONVINCING = 7  # ln of the odds at which a table's flows are taken as exact
-STATED = 2  # how many of the causes of bias are the stated fractions
-_LEVELS = (np.arange(32) + 0.5) / 32
-_WIDE = 0.02  # the share of belief kept for exports that the plant was never run at
+NEGLIGIBLE = 5e-5  # an error in the export fraction that does not move the front visibly
+# Prior standard deviations of the bias's weights, all assumed: how far to follow a stated export
+# fraction, a flow meter's relative error, and the error of the feed's assay.
+STATED_SD, METER_SD, FEED_SD = 0.4, 0.005, 0.003
+STATED = slice(2)
+# The least bias or noise moves the front, so a fit has none unless ln of the odds for it is this.
+BIAS_LOG_ODDS, NOISE_LOG_ODDS = 4, 8
+NOISE_LEVELS = np.geomspace(1e-6, 0.05, 120)
+# The model's own error in placing a row's front, in `FrontCoordinate`; about a unit for a stage.
+FRONT_ERRORS = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3])
+WILD_ROWS = 1 / 30  # the share of rows that may be unsteady or mistyped, whatever the meters
+
+_LEVELS = (np.arange(32) + 0.5) / 32  # a doubted export is stood for by these quantiles
+_UNSEEN_SHARE, _UNSEEN_WIDTH = 0.02, 0.02  # a Cauchy tail, for gaps the plant was never run at
+_LEAST_ROWS_OF_A_MODE = 8
+_UNKNOWN_MODE = 2
 
 
-def readings(cases: pd.DataFrame, points: Points) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the row's measurements of its export, and the possible causes of a bias in it.
+@dataclass(frozen=True)
+class MeteredExports:
+    """The true export is `mean + regressors @ bias`, give or take the meters' noise.
 
-    The first two causes are how far each stated fraction is from the flows', so that their weights
-    say which to believe. The rest are the two meters and the feed's assay.
+    The regressors are how far each of the two stated fractions is from the flows', so that their
+    weights say which to believe; then the two flows, and the feed's mole fractions.
     """
-    stated = list(stated_exports(cases).values()) or [points.export]
-    apart = np.array([stated[0], stated[-1]]).T - points.export[:, None]
-    apart = np.nan_to_num(np.where(np.isnan(apart), apart[:, ::-1], apart))
-    causes = np.column_stack([apart, points.extractant, points.scrub, points.feed])
-    return points.export + apart.sum(axis=1) / 4, causes
+
+    mean: np.ndarray
+    regressors: np.ndarray
+
+    @classmethod
+    def read(cls, cases: pd.DataFrame, points: Points) -> "MeteredExports":
+        """Give the flows half of the say, and the stated fractions the other half."""
+        stated = list(stated_exports(cases).values()) or [points.export]
+        apart = np.column_stack([stated[0], stated[-1]]) - points.export[:, None]
+        apart = np.nan_to_num(np.where(np.isnan(apart), apart[:, ::-1], apart))
+        regressors = np.column_stack([apart, points.extractant, points.scrub, points.feed])
+        return cls(points.export + apart.mean(axis=1) / 2, regressors)
+
+    def take(self, rows: np.ndarray) -> "MeteredExports":
+        """Select rows."""
+        return MeteredExports(self.mean[rows], self.regressors[rows])
+
+    def corrected(self, bias: np.ndarray) -> np.ndarray:
+        """The expected true exports."""
+        return self.mean + self.regressors @ bias
 
 
-def bias_priors(n_elements: int) -> tuple[np.ndarray, np.ndarray]:
-    """The usual size of each cause's weight, and its group."""
-    group = np.repeat([0, 1, 2], [STATED, 2, n_elements])
-    return np.array([0.4, 0.005, 0.003])[group], group
+def bias_prior(n_elements: int) -> Prior:
+    """The prior of the regressors' weights."""
+    return Prior.joined(
+        Prior.of("stated exports", np.full(2, STATED_SD), needs_close_fit=True),
+        Prior.of("meter bias", np.full(2, METER_SD), needs_close_fit=True),
+        Prior.of("feed bias", np.full(n_elements, FEED_SD), needs_close_fit=True),
+    )
+
+
+def flow_size(points: Points) -> np.ndarray:
+    """The export's standard deviation for a unit of relative noise on both meters."""
+    return np.hypot(points.extractant, points.scrub)
+
+
+@dataclass(frozen=True)
+class ExportBelief:
+    """The true export fraction's mean and standard deviation, by the meters alone."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+
+
+@dataclass(frozen=True)
+class Meters:
+    """A plant's flow meters.
+
+    Attributes
+    ----------
+    noise
+        Each meter's relative standard deviation; 0 if the flows look exact.
+    bias
+        The weights of `MeteredExports.regressors`.
+    stated_covariance
+        The covariance of the two stated fractions' weights.
+    gap_quantiles
+        The prior of the gap, at even levels, for a `product_mode` of 0, 1 and unknown.
+    """
+
+    noise: float
+    bias: np.ndarray
+    stated_covariance: np.ndarray
+    gap_quantiles: np.ndarray
+
+    def belief(self, cases: pd.DataFrame, points: Points) -> ExportBelief:
+        """What the recorded flows and fractions say."""
+        metered = MeteredExports.read(cases, points)
+        apart = metered.regressors[:, STATED]
+        disagreement = np.sum(apart @ self.stated_covariance * apart, axis=1).clip(0)
+        variance = (self.noise * flow_size(points)) ** 2 + disagreement
+        return ExportBelief(metered.corrected(self.bias), np.sqrt(variance))
+
+    def likely_exports(self, cases: pd.DataFrame, points: Points, cut: np.ndarray) -> np.ndarray:
+        """Equally likely true exports, shaped (row, export). One each, if none is in doubt."""
+        belief = self.belief(cases, points)
+        doubted = np.flatnonzero(belief.sd > NEGLIGIBLE)
+        if not doubted.size:
+            return belief.mean[:, None]
+        exports = np.repeat(belief.mean[:, None], len(_LEVELS), axis=1)
+        priors = self.gap_quantiles[product_modes(cases)]
+        for row in doubted:
+            gaps = posterior_gaps(priors[row], belief.mean[row] - cut[row], belief.sd[row])
+            exports[row] = cut[row] + gaps
+        return exports
 
 
 def product_modes(cases: pd.DataFrame) -> np.ndarray:
     """Each row's main product: 0 organic, 1 aqueous, or 2 if it is not given."""
     if "product_mode" not in cases:
-        return np.full(len(cases), 2)
+        return np.full(len(cases), _UNKNOWN_MODE)
     modes = numbers(cases, ["product_mode"])[:, 0]
-    return np.where((modes == 0) | (modes == 1), modes, 2).astype(int)
+    return np.where((modes == 0) | (modes == 1), modes, _UNKNOWN_MODE).astype(int)
 
 
-def habits(gaps: np.ndarray, modes: np.ndarray) -> np.ndarray:
-    """Quantiles of the export less the extracted feed, for each of the three product modes."""
+def gap_quantiles(gaps: np.ndarray, modes: np.ndarray) -> np.ndarray:
+    """Quantiles of the training gaps for each product mode. A rare mode takes all the rows'."""
     levels = np.linspace(0, 1, int(np.clip(np.sqrt(len(gaps)), 3, 25)))
-    chosen = [modes == mode if np.sum(modes == mode) >= 8 else modes >= 0 for mode in range(3)]
-    quantiles = np.array([np.quantile(gaps[rows], levels) for rows in chosen])
-    return quantiles + 1e-7 * levels
+    quantiles = []
+    for mode in range(_UNKNOWN_MODE + 1):
+        own = gaps[modes == mode]
+        quantiles.append(np.quantile(own if len(own) >= _LEAST_ROWS_OF_A_MODE else gaps, levels))
+    return np.array(quantiles) + 1e-7 * levels  # strictly rising, so that the density is finite
 
 
-def weigh(
-    habits: np.ndarray, metered: np.ndarray, sd: np.ndarray, written: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Equally likely true gaps of each row, and ln of the odds that the written gaps are exact."""
-    gaps, evidence = np.empty((len(sd), len(_LEVELS))), 0.0
-    for row, (habit, gap, size) in enumerate(zip(habits, metered, sd.clip(1e-6), strict=True)):
-        edges = np.sort(np.append(gap + size * np.linspace(-6, 6, 49), habit))
-        mass = _density(habit, (edges[1:] + edges[:-1]) / 2) * np.diff(ndtr((edges - gap) / size))
-        gaps[row] = np.interp(_LEVELS * mass.sum(), np.append(0, mass.cumsum()), edges)
-        evidence += np.log(_density(habit, written[row]) / mass.sum())
-    return gaps, evidence
+def posterior_gaps(prior_quantiles: np.ndarray, metered: float, sd: float) -> np.ndarray:
+    """Equally likely values of a gap with this prior, given one normal measurement of it."""
+    edges = np.sort(np.append(metered + sd * np.linspace(-6, 6, 49), prior_quantiles))
+    middles = (edges[1:] + edges[:-1]) / 2
+    mass = gap_density(prior_quantiles, middles) * np.diff(ndtr((edges - metered) / sd))
+    return np.interp(_LEVELS * mass.sum(), np.append(0, mass.cumsum()), edges)
 
 
-def _density(habit: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    inside = np.hstack([0, 1 / (np.diff(habit) * (len(habit) - 1)), 0])[habit.searchsorted(gaps)]
-    return (1 - _WIDE) * inside + _WIDE * 0.02 / (np.pi * (gaps**2 + 0.02**2))
+def gap_density(prior_quantiles: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The prior's density: even between its quantiles, with a wide tail."""
+    between = 1 / (np.diff(prior_quantiles) * (len(prior_quantiles) - 1))
+    seen = np.pad(between, 1)[prior_quantiles.searchsorted(gaps)]
+    unseen = _UNSEEN_WIDTH / (np.pi * (gaps**2 + _UNSEEN_WIDTH**2))
+    return (1 - _UNSEEN_SHARE) * seen + _UNSEEN_SHARE * unseen
+
+
+def likeliest_noise(
+    score: np.ndarray, information: np.ndarray, flow: np.ndarray, front_slope: np.ndarray
+) -> float:
+    """The meters' relative noise, or 0 without clear evidence of any.
+
+    By its assays, each row's export is off by `score / information`. A meter's error is as large
+    whatever the gap. The model's own errors can also be mended by moving the export, but they move
+    the front by a like distance in every row, so they grow with `front_slope`, the export's slope
+    in the front's position. Only the first kind counts as noise.
+    """
+    levels = np.append(0, NOISE_LEVELS)
+    by_meters = np.outer(levels**2, flow**2 * information)
+    squares = score**2 / np.maximum(information, 1e-300)
+    likelihood = np.full(len(levels), -np.inf)
+    for front_error in FRONT_ERRORS:
+        variance = 1 + by_meters + (front_error * front_slope) ** 2 * information
+        ratio = squares / variance
+        density = (np.exp(-ratio / 2) + WILD_ROWS / (1 + ratio)) / np.sqrt(variance)
+        likelihood = np.maximum(likelihood, np.log(density + 1e-300).sum(axis=1))
+    convincing = likelihood.max() > likelihood[0] + NOISE_LOG_ODDS
+    return float(levels[likelihood.argmax()]) if convincing else 0.0

@@ -1,4 +1,5 @@
 import pickle
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,10 @@ def coverage(model, cases, assays):
     return np.mean((low <= assays) & (assays <= high))
 
 
+def clone_with(model, **parameters):
+    return copy(model).set_params(**parameters)
+
+
 def trees(train, y, test):
     return ExtraTreesRegressor(100, min_samples_leaf=2, random_state=0).fit(train, y).predict(test)
 
@@ -54,7 +59,7 @@ def test_fifty_rows_are_enough():
 @pytest.mark.parametrize("start", range(0, 40, 8))
 def test_a_few_rows_do_not_invent_a_meter_bias(start):
     model = HybridCascade().fit(X[start : start + 8], Y[start : start + 8])
-    assert not model.biased_ and rmse(TRUTH, model.predict(NEW)) < 0.01
+    assert not model.plant_.meters.bias[2:].any() and rmse(TRUTH, model.predict(NEW)) < 0.01
 
 
 def test_the_profile_holds_the_predictions_and_balances(model):
@@ -122,7 +127,7 @@ def test_noisy_and_biased_meters():
     model = HybridCascade().fit(train, Y)
     assert model.meter_noise_ == pytest.approx(0.005, rel=0.2)
     assert np.median(np.abs(model.exports_ - X.organic_fraction)) < 2e-4
-    assert rmse(TRUTH, model.predict(NEW)) < 0.005
+    assert rmse(TRUTH, clone_with(model, flows="exact").predict(NEW)) < 0.005
     assert rmse(TRUTH, model.predict(metered)) < rmse(TRUTH, trees(train, Y, metered))
     assert 0.86 < coverage(model, metered, PLANT.assay(NEW, seed=5)) < 0.97
     assert rmse(TRUTH[:1], model.set_params(flows="exact").predict(NEW[:1])) < 0.005
@@ -143,7 +148,7 @@ def test_wrong_physics_falls_back_on_the_data_and_refuses_to_extrapolate():
     rival = rmse(truth, trees(X[:200], backwards(Y[:200]), NEW))
     assert rmse(truth, model.predict(NEW)) < rival
     assert 0.83 < coverage(model, NEW, backwards(PLANT.assay(NEW, seed=5))) < 0.97
-    assert_allclose(model.predict_profile(NEW).aqueous.sum(axis=2), 1)
+    assert_allclose(clone_with(model, refuse=False).predict_profile(NEW).aqueous.sum(axis=2), 1)
     assert "far outside" in model.check(NEW[:1].assign(feed_stage=2))[0]
 
 
@@ -176,7 +181,7 @@ def test_it_is_a_scikit_learn_estimator(model):
         ({}, Y.add_prefix("lab_"), "name assays like organic_15"),
         ({}, pd.DataFrame({"organic_15": ["high"] * 300}), "row 0, column organic_15: 'high'"),
         ({"n_stages": 40}, Y, "stages run from 1 to 40"),
-        ({"extracted": ("Sm",)}, Y, "list some of"),
+        ({"extracted": ("Sm",)}, Y, "choose Nd or Pr,Nd"),
     ],
 )
 def test_bad_training_data_gets_a_clear_error(settings, y, message):

@@ -1,0 +1,162 @@
+"""Judge a finished fit: are its errors those of a laboratory, and its values those of a plant?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from reelib.cascade.case import beta_columns
+from reelib.cascade.hybrid import causes, diagnosis, products
+from reelib.cascade.hybrid.departures import STARTING_BETA
+from reelib.cascade.hybrid.diagnosis import SURELY, Diagnosis, StageSeparations
+from reelib.cascade.hybrid.fitting import Fit
+from reelib.cascade.hybrid.plant import FittedPlant
+from reelib.cascade.steady import Solution
+
+# All these limits are assumed. A value surely outside the wide range is absurd. One outside the
+# narrow range is odd, and starts a search for a mistake in the cascade's description.
+ABSURD_BETAS, ODD_BETAS = (1.03, 30), (1.2, 8)
+ABSURD_POWERS, ODD_POWERS = (0.5, 1.6), (0.8, 1.2)  # achieved ln β over stated ln β
+ABSURD_SEPARATIONS, ODD_SEPARATIONS = (0.1, 1.6), (0.6, 1.1)  # of a block of stages
+ABSURD_MEDIAN_SEPARATION = 0.3
+ABSURD_METER_NOISE, ABSURD_METER_BIAS = 0.04, 0.1  # relative to the flows
+ABSURD_PRODUCT_ERROR = 0.02  # as a mole fraction, if also too large to verify the product
+BLOCKS = 6
+# The meters cannot place the front if they make the error this many times that of the plant's fit.
+METERS_FACTOR = 2
+# The fit's own prior would call a stage sound just because the visible ones are. So stages are
+# judged with this much wider one on each stage's power.
+OPEN_STAGE_SD = 0.2
+_SAMPLE_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """Something wrong or, if not `absurd`, only odd. `cause` is what it suggests by itself."""
+
+    text: str
+    absurd: bool
+    cause: str = "unknown"
+
+
+def diagnose(
+    fit: Fit,
+    plant: FittedPlant,
+    error: float,
+    error_given_export: float,
+    patterned: bool,
+    find_cause: bool,
+) -> Diagnosis:
+    """Give the verdict. The errors are on held-out rows, in mole fraction."""
+    symptoms = [*_misses(fit, plant), *_betas(fit, plant), *_stages(plant), *_meters(fit)]
+    absurd = [symptom for symptom in symptoms if symptom.absurd]
+    rival = None
+    if find_cause and (symptoms or patterned):
+        rival = causes.likely_cause(fit.rows, noisy_meters=bool(fit.meter_noise))
+
+    if rival or absurd:
+        grounds = f": {absurd[0].text}" if absurd else " as the cascade is described"
+        cause = rival.cause if rival else absurd[0].cause
+        advice = rival.suggestion if rival else _ADVICE[cause]
+        message = f"The physics does not fit{grounds}. {advice}"
+        return Diagnosis(diagnosis.MISFIT, message, cause, assayed_only=True)
+    if error > METERS_FACTOR * error_given_export:
+        message = (
+            f"The plant is learned, but the meters cannot place the front. They scatter by about "
+            f"{fit.meter_noise:.2%}, so an assay is predicted to {error:.2g} in mole fraction from "
+            f"the flows alone, and to {error_given_export:.2g} once other assays place the front."
+        )
+        return Diagnosis(diagnosis.METERS, message)
+    message = f"The physics fits: held-out assays are predicted to {error:.2g} in mole fraction."
+    return Diagnosis(diagnosis.GOOD, message)
+
+
+_ADVICE = {
+    "betas": "Check the beta columns, or leave them out so that they are fitted.",
+    "order": "Check the order of the elements.",
+    "unknown": "Check the stages' numbering and count, the feed stage, the elements' order, the "
+    "separation factors and the units, and that each row was a steady state.",
+}
+
+
+def solved_sample(fit: Fit) -> Solution:
+    """Enough of the training rows to show the plant's usual state."""
+    solved = np.flatnonzero(fit.solution.solved)
+    if not solved.size:
+        raise ValueError("no training row has a steady state; check the flows and their units")
+    return fit.solution.take(solved[:_SAMPLE_ROWS])
+
+
+def stage_separations(fit: Fit) -> StageSeparations:
+    """Each stage's separation in the plant's usual state, with an open mind about every stage."""
+    prior_sd = np.where(fit.prior.group == "stage power", OPEN_STAGE_SD, fit.prior_sd)
+    posterior = fit.equations.posterior(prior_sd)
+    found = fit.parameters.departures.log_separation(_mean_features(fit))
+    own = slice(found.by_weight.shape[1])
+    moved = found.by_weight @ (posterior.mean - fit.parameters.vector)[own]
+    covariance = found.by_weight @ posterior.covariance[own, own] @ found.by_weight.T
+    return StageSeparations(found.values + moved, covariance)
+
+
+def _mean_features(fit: Fit) -> np.ndarray:
+    sample = solved_sample(fit)
+    return fit.parameters.departures.features(sample.points, sample.aqueous).mean(axis=0)
+
+
+def _misses(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
+    if fit.poor:
+        yield Symptom("it misses the assays by more than any laboratory's noise", absurd=True)
+    if plant.data_range is not None:
+        yield Symptom("most of what it misses has a pattern", absurd=False)
+    checks = plant.organic_product, plant.aqueous_product
+    for name, check in zip(products.NAMES, checks, strict=True):
+        if check.n_assays >= products.LEAST_ASSAYS and not check.verified:
+            absurd = check.log_error * np.hypot(check.knee, check.purest) > ABSURD_PRODUCT_ERROR
+            yield Symptom(f"it misses the assays of the {name} product", absurd)
+
+
+def _betas(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
+    found = fit.parameters.departures.log_powers(_mean_features(fit))
+    own = slice(found.by_weight.shape[1])
+    spread = found.by_weight @ fit.posterior.covariance[own, own] * found.by_weight
+    margins = SURELY * np.sqrt(spread.sum(axis=1).clip(0))
+    stated = np.exp(fit.rows.points.log_beta.mean(axis=0))
+    for pair, name in enumerate(beta_columns(plant.elements)):
+        achieved, log_power = plant.betas[name], found.values[pair]
+        if name in plant.unknown_betas:
+            absurd, odd = np.log(np.log([ABSURD_BETAS, ODD_BETAS]) / np.log(STARTING_BETA))
+            text = f"it needs a {name} of {achieved:.3g}"
+            cause = "order" if log_power < 0 else "unknown"
+        else:
+            absurd, odd = np.log([ABSURD_POWERS, ODD_POWERS])
+            text = f"it needs a {name} of {achieved:.3g}, where the table has {stated[pair]:.3g}"
+            cause = "betas"
+        if _outside(log_power, odd):
+            yield Symptom(text, _outside(log_power, absurd, margins[pair]), cause)
+
+
+def _stages(plant: FittedPlant) -> Iterator[Symptom]:
+    median = np.exp(np.median(plant.separations.log_mean))
+    if median < ABSURD_MEDIAN_SEPARATION:
+        yield Symptom(f"it needs a typical stage efficiency of {median:.2g}", absurd=True)
+    for block in plant.separations.table(width=-(-plant.n_stages // BLOCKS)).to_dict("records"):
+        text = (
+            f"it needs an efficiency of {block['efficiency']:.2g} in stages "
+            f"{block['first']} to {block['last']}"
+        )
+        if _outside(block["efficiency"], ODD_SEPARATIONS):
+            least, most = ABSURD_SEPARATIONS
+            yield Symptom(text, absurd=block["high"] < least or block["low"] > most)
+
+
+def _meters(fit: Fit) -> Iterator[Symptom]:
+    if fit.meter_noise > ABSURD_METER_NOISE:
+        yield Symptom(f"it needs meters that scatter by {fit.meter_noise:.0%}", absurd=True)
+    exports = fit.rows.exports
+    bias = np.median(np.abs(exports.corrected(fit.parameters.bias) - exports.mean) / fit.flow_size)
+    if bias > ABSURD_METER_BIAS:
+        yield Symptom(f"it needs meters that are {bias:.0%} off", absurd=True)
+
+
+def _outside(value: float, limits: np.ndarray | tuple[float, float], margin: float = 0.0) -> bool:
+    return bool(value + margin < limits[0] or value - margin > limits[1])
