@@ -19,7 +19,7 @@
 
 # %% tags=["parameters"]
 cases: str = ""  # a file of operating points, one a row
-n_stages: int = 0  # the number of stages; needed with your own file
+n_stages: int = 0  # the number of stages, unless the file has a column n_stages
 extracted: str = ""  # the elements meant for the organic product, such as Pr,Nd
 constants: str = ""  # columns that never change, such as feed_stage, each with its value
 out: str = ""  # folder for the results
