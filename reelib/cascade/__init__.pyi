@@ -9,3 +9,4 @@ from .hybrid.estimator import HybridCascade as HybridCascade
 from .readings import reconcile as reconcile
 from .sizing import design as design
 from .steady import simulate as simulate
+from .twin.estimator import CascadeTwin as CascadeTwin

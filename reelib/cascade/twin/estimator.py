@@ -1,0 +1,403 @@
+"""A running cascade's digital twin."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from reelib.cascade.case import beta_columns, chain, cut_index, numbers
+from reelib.cascade.kernels.kalman import Belief
+from reelib.cascade.twin import advice, priors, review
+from reelib.cascade.twin.filter import Filter, Innovations
+from reelib.cascade.twin.fitting import fit_twin
+from reelib.cascade.twin.history import (
+    FLOWS,
+    HOUR,
+    History,
+    as_timestamps,
+    read_history,
+    read_times,
+)
+from reelib.cascade.twin.model import Layout, TwinModel
+from reelib.estimator import all_or_nothing, one_thread
+from reelib.io.state import from_plain, to_plain
+
+MAX_STAGES = 300
+MAX_VALUES = 200_000_000  # rows × outputs in `track`
+LEAST_ASSAY_TIMES = 6
+HIGHEST_FLOW = 5  # times a flow's 90th percentile; a record above that is a slip or a spike
+CHECKPOINT_HOURS = (
+    24  # before the log's end, since late assays and corrections land in the last day
+)
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    """The filter part of the way through a log, so that a longer log need not start again."""
+
+    model: TwinModel
+    history: History
+    time: int
+    belief: Belief
+    innovations: Innovations
+
+    def serves(self, model: TwinModel, history: History) -> bool:
+        if model is not self.model or history.end < self.time:
+            return False
+        return history.until(self.time).equals(self.history)
+
+
+class CascadeTwin(BaseEstimator):
+    """Follows a running cascade from its log, and says which flows to set.
+
+    It is an extended Kalman filter and a predictive controller on the cascade's balances in time.
+    `fit` learns the separation factors, the holdup, each stage's efficiency and every kind of
+    noise. The filter then follows the profile, the feed and each meter's drifting bias.
+
+    A log is a table from `reelib.read_log`. It has `time`, the flows `feed_l_min`,
+    `organic_l_min` and `scrub_l_min`, the strengths `feed_mol_l`, `loading_mol_l` and
+    `acid_mol_l`, the feed as `feed_La`, …, and assays such as `aqueous_25`. A blank is "not
+    recorded". A flow holds until its next record; any other value is a noisy measurement of its
+    moment. An assay may be a bound, such as "<0.01", and may have its own `aqueous_25_sd`.
+
+    Parameters
+    ----------
+    n_stages, feed_stage
+        Stages count from 1, where the aqueous product leaves. There may be up to 300.
+    extracted
+        The elements meant for the organic product, which `aqueous_25` and the like count.
+    feed_mode
+        0 for an aqueous feed, and 1 for an organic one.
+    order
+        The elements from least to most extractable, if not P507's order.
+    betas, holdup_mol, efficiency, meter_bias, assay_noise
+        What you know already; the rest is learned. They are separation factors, such as
+        {"beta_Nd_Pr": 1.4}; the rare earth in one stage; the usual Murphree efficiency, or some
+        stages', such as {12: 0.5}; meters' relative errors, such as {"scrub_l_min": 0.01} for one
+        that reads 1 % high; and assays' standard deviations, such as {"aqueous_25": 0.003}, which
+        for a product is relative to its impurity.
+
+    Attributes
+    ----------
+    betas_ : dict
+        The separation factors of an ideal stage.
+    holdup_hours_ : float
+        The rare earth in the whole cascade, in hours of the log's usual feed.
+    noise_ : DataFrame
+        Each assay's standard deviation: `absolute`, and `relative` to an impurity.
+    """
+
+    def __init__(
+        self,
+        n_stages: int,
+        extracted: Sequence[str],
+        feed_stage: int,
+        feed_mode: int = 0,
+        *,
+        order: Sequence[str] | None = None,
+        betas: Mapping[str, float] | None = None,
+        holdup_mol: float | None = None,
+        efficiency: float | Mapping[int, float] | None = None,
+        meter_bias: Mapping[str, float] | None = None,
+        assay_noise: Mapping[str, float] | None = None,
+    ) -> None:
+        self.n_stages = n_stages
+        self.extracted = extracted
+        self.feed_stage = feed_stage
+        self.feed_mode = feed_mode
+        self.order = order
+        self.betas = betas
+        self.holdup_mol = holdup_mol
+        self.efficiency = efficiency
+        self.meter_bias = meter_bias
+        self.assay_noise = assay_noise
+        self._checkpoint: _Checkpoint | None = None
+
+    @all_or_nothing
+    @one_thread
+    def fit(self, log: pd.DataFrame, y: None = None) -> "CascadeTwin":
+        """Learn the plant from its log. A few weeks with assays each shift are a good start."""
+        self._check_stages()
+        read_times(log)
+        elements = chain([*log, *(self.betas or ())], need_betas=False, order=self.order)
+        extracted = elements[cut_index(elements, self.extracted) :]
+        history = read_history(log, elements)
+        if not history.running.any():
+            raise ValueError("the log has no row by which feed, organic and scrub are all flowing")
+        highest_flows = HIGHEST_FLOW * np.quantile(history.flows[history.running], 0.9, axis=0)
+        history = read_history(log, elements, highest_flows)
+        measured = history.measurements
+        assay_times = len(np.unique(measured.time[measured.source < len(history.assays)]))
+        if assay_times < LEAST_ASSAY_TIMES:
+            raise ValueError(
+                f"the log has assays, such as aqueous_25, at {assay_times} times; a fit needs at "
+                f"least {LEAST_ASSAY_TIMES}"
+            )
+        layout = Layout(
+            n_stages=int(self.n_stages),
+            feed_stage=int(self.feed_stage),
+            feed_mode=int(self.feed_mode),
+            elements=elements,
+            extracted=extracted,
+            usual_flows=np.median(history.flows[history.running], axis=0),
+            highest_flows=highest_flows,
+            usual_feed_mol_l=float(np.exp(priors.input_series(history)["feed_mol_l"].usual)),
+            step_minutes=priors.step_minutes(history),
+        )
+        self.model_ = fit_twin(layout, history, self._known(log, layout, history))
+        return self
+
+    @one_thread
+    def track(
+        self, log: pd.DataFrame, outputs: Sequence[str] | None = None, coverage: float = 0.9
+    ) -> pd.DataFrame:
+        """Give `time` and each output's `_predicted`, `_low` and `_high`, for each row of the log.
+
+        An estimate uses the log up to and including its own time. So a row with only a time asks
+        for an estimate, and later rows with planned flows ask for a forecast.
+
+        Parameters
+        ----------
+        outputs
+            Names such as `organic_40` or `aqueous_25_Nd`; by default those assayed and both products.
+        coverage
+            The chance that a new assay, with its noise, falls between `_low` and `_high`.
+        """
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage is {coverage}; it must lie between 0 and 1, such as 0.9")
+        filter, times = self._filter(log), read_times(log)
+        if outputs is None:
+            outputs = [*filter.history.assays, *self.model_.assays, *self.model_.layout.products]
+        outputs = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
+        if len(log) * len(outputs) > MAX_VALUES:
+            raise ValueError(
+                f"{len(log):,} rows × {len(outputs)} outputs is past the limit of {MAX_VALUES:,}"
+            )
+        estimates = filter.follow(times.max(), moments=times, outputs=outputs).estimates
+        columns = {"time": log["time"]}
+        for k, name in enumerate(outputs):
+            logits, noise = estimates.logits[:, k], filter.noise(name)
+            absolute = noise.absolute * filter.history.stated_at(name, times)
+            low, high = review.assay_interval(
+                logits, estimates.sd[:, k], absolute, noise.relative, coverage
+            )
+            columns |= {
+                f"{name}_predicted": expit(logits),
+                f"{name}_low": low,
+                f"{name}_high": high,
+            }
+        return pd.DataFrame(columns, index=log.index)
+
+    def advise(
+        self,
+        log: pd.DataFrame,
+        purity: float = 0.999,
+        organic_l_min_limits: Sequence[float] | None = None,
+        scrub_l_min_limits: Sequence[float] | None = None,
+        shift_hours: float = 8.0,
+    ) -> pd.DataFrame:
+        """Give the flows to set now, and to hold for a shift, as one row.
+
+        They start the plan that brings both products to the purity and holds them there with the
+        least organic. Ask again each shift: no fixed flows hold a running cascade for long.
+
+        Parameters
+        ----------
+        purity
+            The mole fraction that each product must reach.
+        organic_l_min_limits, scrub_l_min_limits
+            Each pump's lowest and highest flow. Without them, the flows per unit of feed stay
+            within what the log has seen.
+        shift_hours
+            How long the flows will be held.
+
+        Returns
+        -------
+        DataFrame
+            `organic_l_min` and `scrub_l_min` are meter readings to three digits, for the last
+            recorded `feed_l_min`. `feasible` says that the plan reaches and holds the purity, and
+            that the log backs this: both products are assayed, and the assays agree with the twin.
+            `on_specification`, `aqueous_purity` and `organic_purity` describe the plant at `time`.
+            If nothing is changed, it stays on specification for about `hours_left`, and nine times
+            in ten for `hours_left_at_least`; infinity means over 30 days. On the plan, it is there
+            to stay after `hours_to_specification`. `note` holds the conditions.
+        """
+        found = self.plan(log, purity, organic_l_min_limits, scrub_l_min_limits, shift_hours)
+        row = {field.name: getattr(found, field.name) for field in fields(found)}
+        del row["plan"], row["limits"]
+        return pd.DataFrame([row])
+
+    @one_thread
+    def plan(
+        self,
+        log: pd.DataFrame,
+        purity: float = 0.999,
+        organic_l_min_limits: Sequence[float] | None = None,
+        scrub_l_min_limits: Sequence[float] | None = None,
+        shift_hours: float = 8.0,
+    ) -> advice.Advice:
+        """As `advise`, as an object that also holds the later shifts' flows and impurities."""
+        if not 0.5 < purity < 1:
+            raise ValueError(f"purity is {purity}; give a mole fraction below 1, such as 0.999")
+        if not 0.1 <= shift_hours <= 168:
+            raise ValueError(f"shift_hours is {shift_hours}; give from 0.1 to 168, such as 8")
+        filter = self._filter(log)
+        belief, innovations = self._to_the_end(filter)
+        return advice.advise(
+            filter,
+            belief,
+            review.forecasts(filter, innovations, log),
+            time=as_timestamps([filter.history.end], log)[0],
+            purity=purity,
+            limits_given=(organic_l_min_limits, scrub_l_min_limits),
+            shift_hours=shift_hours,
+        )
+
+    @one_thread
+    def forecasts(self, log: pd.DataFrame) -> pd.DataFrame:
+        """Give a row for each assay, beside what the twin expected just before it came.
+
+        The columns are `time`, `column`, `assay` (with `bound`, if it is "<" or ">"), `predicted`
+        with its 90 % range from `low` to `high`, the miss in standard `deviations`, and whether
+        the assay is `suspect`, and so was set aside as mistyped.
+        """
+        filter = self._filter(log)
+        return review.forecasts(filter, self._to_the_end(filter)[1], log)
+
+    def disagreements(self, log: pd.DataFrame) -> pd.DataFrame:
+        """Give the periods in which a `column`'s assays kept to one `side` of the twin.
+
+        Each has `since`, `until`, and whether it is `ongoing` at the log's end.
+        """
+        return review.disagreements(self.forecasts(log))
+
+    @one_thread
+    def meter_biases(self, log: pd.DataFrame) -> pd.DataFrame:
+        """Give how much too high each meter reads, with a 90 % range, for each row of the log.
+
+        The plant feels only the flows' net effect, so one meter's bias is far less sure than the
+        three together. It includes any error in the calibration of its stream's strength.
+        """
+        times = read_times(log)
+        estimates = self._filter(log).follow(times.max(), moments=times).estimates
+        columns = {"time": log["time"]}
+        for name, bias, sd in zip(FLOWS, estimates.biases.T, estimates.bias_sd.T, strict=True):
+            for part, deviations in (("predicted", 0.0), ("low", -1.645), ("high", 1.645)):
+                columns[f"{name}_{part}"] = np.expm1(bias + deviations * sd)
+        return pd.DataFrame(columns, index=log.index)
+
+    def efficiencies(self, width: int = 1) -> pd.DataFrame:
+        """Give each group of `width` stages its Murphree efficiency, a 90 % range and a verdict.
+
+        The verdict is "weak" (surely below the median stage), "sound" (surely within 10 % of it,
+        or above) or "cannot tell". Stages between two assayed ones can seldom be told apart.
+        """
+        check_is_fitted(self)
+        if not (isinstance(width, int | np.integer) and width >= 1):
+            raise ValueError(f"width is {width!r}; give a whole number of stages, such as 5")
+        return review.efficiencies(self.model_, width)
+
+    @property
+    def betas_(self) -> dict[str, float]:
+        return self.model_.betas
+
+    @property
+    def holdup_hours_(self) -> float:
+        return self.model_.holdup_hours
+
+    @property
+    def noise_(self) -> pd.DataFrame:
+        noises = {name: asdict(noise) for name, noise in self.model_.assay_noise.items()}
+        return pd.DataFrame(noises).T
+
+    def to_state(self) -> dict[str, Any]:
+        """The fields of `twin.model.TwinModel`.
+
+        They are `layout`, `fixed`, `covariance`, `inputs`, `assay_noise`, `noise_by_kind`,
+        `readings`, `mistyped`, `disturbances`, `known_bias` and `fitted_until`.
+        """
+        check_is_fitted(self)
+        return dict(to_plain(self.model_))
+
+    @classmethod
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> "CascadeTwin":
+        """Rebuild a twin from its parameters and `to_state`'s dict."""
+        twin = cls(**parameters)
+        twin.model_ = from_plain(TwinModel, state)
+        return twin
+
+    def _filter(self, log: pd.DataFrame) -> Filter:
+        check_is_fitted(self)
+        layout = self.model_.layout
+        return Filter(self.model_, read_history(log, layout.elements, layout.highest_flows))
+
+    def _to_the_end(self, filter: Filter) -> tuple[Belief, Innovations]:
+        """Filter the whole history, from the last checkpoint if the log up to it is unchanged."""
+        history, step = filter.history, self.model_.layout.step_minutes * HOUR // 60
+        time = max((history.end - CHECKPOINT_HOURS * HOUR) // step * step, history.start)
+        old = self._checkpoint
+        if old and old.time <= time and old.serves(self.model_, history):
+            found = filter.follow(time, since=(old.time, old.belief))
+            innovations = old.innovations.followed_by(found.innovations)
+        else:
+            found = filter.follow(time)
+            innovations = found.innovations
+        self._checkpoint = _Checkpoint(
+            self.model_, history.until(time), time, found.belief, innovations
+        )
+        rest = filter.follow(history.end, since=(time, found.belief))
+        return rest.belief, innovations.followed_by(rest.innovations)
+
+    def _check_stages(self) -> None:
+        whole = int | np.integer
+        if not (isinstance(self.n_stages, whole) and 3 <= self.n_stages <= MAX_STAGES):
+            raise ValueError(
+                f"n_stages is {self.n_stages!r}; give a whole number from 3 to {MAX_STAGES}"
+            )
+        if not (isinstance(self.feed_stage, whole) and 1 <= self.feed_stage <= self.n_stages):
+            raise ValueError(
+                f"feed_stage is {self.feed_stage!r}; give a whole number from 1 to {self.n_stages}"
+            )
+        if self.feed_mode not in (0, 1):
+            raise ValueError(f"feed_mode is {self.feed_mode!r}; give 0 (aqueous) or 1 (organic)")
+
+    def _known(self, log: pd.DataFrame, layout: Layout, history: History) -> priors.Known:
+        """What the user gave, checked. A β may also be a column of the log."""
+        names = beta_columns(layout.elements)
+        logged = [name for name in names if name in log and log[name].notna().any()]
+        betas = dict(zip(logged, np.nanmedian(numbers(log, logged), axis=0).tolist(), strict=True))
+        known = priors.Known(
+            betas=betas | dict(self.betas or {}),
+            holdup_mol=self.holdup_mol,
+            efficiency=self.efficiency,
+            meter_bias=self.meter_bias or {},
+            assay_noise=self.assay_noise or {},
+        )
+        _check_each("betas", known.betas, names, 1, 1e4)
+        _check_each("meter_bias", known.meter_bias, FLOWS, -0.5, 0.5)
+        _check_each("assay_noise", known.assay_noise, history.assays, 0, 1)
+        if isinstance(self.efficiency, Mapping):
+            _check_each("efficiency", self.efficiency, range(1, self.n_stages + 1), 0, 1)
+        elif self.efficiency is not None and not 0 < self.efficiency <= 1:
+            raise ValueError(f"efficiency is {self.efficiency}; it must be above 0 and at most 1")
+        if self.holdup_mol is not None and not 0 < self.holdup_mol < np.inf:
+            raise ValueError(f"holdup_mol is {self.holdup_mol}; give a positive number")
+        return known
+
+
+def _check_each(
+    parameter: str, values: Mapping[Any, float], keys: Sequence[Any], above: float, most: float
+) -> None:
+    for key, value in values.items():
+        if key not in keys:
+            choices = f"1 to {len(keys)}" if isinstance(keys, range) else ", ".join(keys)
+            raise ValueError(f"{parameter} has {key!r}; choose among {choices}")
+        if not above < value <= most:
+            raise ValueError(
+                f"{parameter} has {value} for {key}; it must be above {above:g} and at most {most:g}"
+            )

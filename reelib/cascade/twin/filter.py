@@ -1,0 +1,325 @@
+"""Running the compiled Kalman filter over a history, and forecasting from where it ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from reelib.cascade.kernels import balances, kalman
+from reelib.cascade.kernels.kalman import Belief
+from reelib.cascade.quantities import Quantities
+from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, History
+from reelib.cascade.twin.model import AssayNoise, TwinModel
+
+# All assumed. They say what is plausible before any data; the sizes of the drifts are fitted.
+BIAS_SD = 0.015  # of a flow meter that nobody has calibrated
+KNOWN_BIAS_SD = 0.001
+BIAS_DAYS, POWER_DAYS, OFFSET_DAYS = 90, 15, 10  # how long each takes to forget its past
+METER_JUMPS_PER_DAY, METER_JUMP = 0.005, 0.01  # as when a meter is cleaned or replaced
+POWER_JUMPS_PER_DAY, POWER_JUMP = 0.002, 0.03  # as when a mixer fails
+SHARED_ERROR = 0.5  # of a reading's stated sd: the calibration's, which readings have in common
+MISTYPED_INPUTS = 0.01
+DEFAULT_NOISE = {
+    "stage": AssayNoise(absolute=0.003, relative=0.01),
+    "product": AssayNoise(absolute=1e-6, relative=0.1),
+    "reading": AssayNoise(absolute=1.0, relative=0.001),
+}
+LOOKS_PER_STEP = 8  # a row between steps gets the estimate from at most this part of a step before
+_BIASES = [balances.FEED_BIAS, balances.ORGANIC_BIAS, balances.SCRUB_BIAS]
+_POWERS = [balances.EXTRACTION_POWER, balances.SCRUB_POWER]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """By moment: the outputs' logits and the drifting parameters, with standard deviations."""
+
+    logits: np.ndarray
+    sd: np.ndarray
+    parameters: np.ndarray
+    parameter_sd: np.ndarray
+
+    @property
+    def biases(self) -> np.ndarray:
+        """ln(reading / true flow) of the feed, organic and scrub meters."""
+        return self.parameters[:, _BIASES]
+
+    @property
+    def bias_sd(self) -> np.ndarray:
+        return self.parameter_sd[:, _BIASES]
+
+    def take(self, rows: np.ndarray) -> "Estimates":
+        """Select or repeat moments."""
+        return Estimates(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Innovations:
+    """What the filter made of each measurement; see `kalman.Results`."""
+
+    expected: np.ndarray
+    expected_sd: np.ndarray
+    log_density: np.ndarray
+    mistyped: np.ndarray
+    score: np.ndarray
+    curvature: np.ndarray
+
+    def followed_by(self, later: "Innovations") -> "Innovations":
+        names = [field.name for field in fields(self)]
+        return Innovations(*(np.append(getattr(self, n), getattr(later, n)) for n in names))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One run of the filter. The gradient and information are in the columns of its `slopes`."""
+
+    belief: Belief
+    estimates: Estimates
+    innovations: Innovations
+    gradient: np.ndarray
+    information: np.ndarray
+
+
+class Filter:
+    """The filter for one model and one log's columns.
+
+    `slopes` has a column for each direction in the fixed parameters that is carried along: the
+    root of their covariance by default, and none for the likelihood alone.
+    """
+
+    def __init__(self, model: TwinModel, history: History, slopes: np.ndarray | None = None):
+        layout = model.layout
+        self.model, self.history = model, history
+        self.slopes = _root(model.covariance) if slopes is None else slopes
+        n = len(layout.elements)
+        self._inputs = [balances.FEED_STRENGTH, balances.LOADING, balances.ACID]
+        self._inputs += range(balances.FEED, balances.FEED + n)
+        self._offsets = balances.FEED + n + np.arange(len(history.with_stated_sd))
+        self.cascade = balances.Cascade(
+            n_stages=layout.n_stages,
+            feed_stage=layout.feed_stage - 1,
+            feed_mode=layout.feed_mode,
+            extracted=np.isin(layout.elements, layout.extracted).astype(float),
+            fixed=balances.FEED + n + len(self._offsets),
+            usual_feed=layout.usual_feed_mol_h / 60,
+            usual_throughput=float(layout.usual_flows.sum()),
+        )
+        self.drift = self._drift()
+        self.sources = self._sources()
+
+    def quantities(self, names: Sequence[str]) -> Quantities:
+        layout = self.model.layout
+        return Quantities.named(names, layout.elements, layout.extracted, layout.n_stages)
+
+    def wanted(self, names: Sequence[str]) -> balances.Wanted:
+        """Named quantities, as the compiled code takes them."""
+        named = self.quantities(names)
+        inside, outside = named.inside.astype(float), named.outside.astype(float)
+        return balances.Wanted(named.phase.copy(), named.stage.copy(), inside, outside)
+
+    def kind(self, name: str) -> str:
+        """Whether an assay is of a "stage", of a "product", or a "reading" with its own sd."""
+        if name in self.history.with_stated_sd:
+            return "reading"
+        is_product = self.quantities([name]).is_product(self.cascade.n_stages)[0]
+        return "product" if is_product else "stage"
+
+    def noise(self, name: str) -> AssayNoise:
+        """An assay's noise. A column that the fit did not see takes that of its kind."""
+        model, kind = self.model, self.kind(name)
+        if name in model.assay_noise and (name in model.readings) == (kind == "reading"):
+            return model.assay_noise[name]
+        return model.noise_by_kind.get(kind, DEFAULT_NOISE[kind])
+
+    def start(self) -> Belief:
+        """Before any record: the front at the feed stage, give or take several stages."""
+        model, cascade, drift = self.model, self.cascade, self.drift
+        n_stages, n = cascade.n_stages, len(cascade.extracted)
+        size, jumps, slopes = n_stages * n, len(drift.jumping), self.slopes.shape[1]
+        feed = drift.mean[balances.FEED : balances.FEED + n]
+        above = np.arange(n_stages)[:, None] > cascade.feed_stage
+        profile = feed - 5.0 * (above != cascade.extracted)
+        state = np.concatenate([profile.ravel(), drift.mean, model.fixed.to_numpy()])
+
+        rank = cascade.fixed + 12 + 3 * n  # more changed no estimate on the virtual plants
+        spare = 2 * jumps + 2 * (cascade.fixed + kalman.MISFIT_SHAPES) + 3 * n
+        rows = len(state) if slopes else size + cascade.fixed
+        columns = np.zeros((rows, jumps + slopes + rank + spare))
+        if slopes:
+            columns[size + cascade.fixed :, jumps : jumps + slopes] = self.slopes
+        pumps = model.layout.usual_flows.astype(float)
+        for hours in model.holdup_hours * np.geomspace(0.02, 10, 12):
+            balances.advance(cascade, state, columns, pumps, hours, True)
+
+        doubts = self._first_doubts(state[:size].reshape(n_stages, n) - feed)
+        first = jumps + slopes
+        columns[: len(doubts), first : first + doubts.shape[1]] = doubts
+        belief = Belief(
+            state=state,
+            columns=columns,
+            profile_rows=size,
+            first_spread=first,
+            rank=rank,
+            in_use=np.array([first + doubts.shape[1]]),
+            jump_chance=np.zeros(jumps),
+            misses=np.zeros(len(self.history.sources), int),
+            pumps=pumps,
+        )
+        kalman.add_shapes(cascade, belief, 1, 2.0)
+        kalman.add_shapes(cascade, belief, 4, 0.5)
+        return belief
+
+    def follow(
+        self,
+        until: int,
+        since: tuple[int, Belief] | None = None,
+        moments: np.ndarray | None = None,
+        outputs: Sequence[str] = (),
+    ) -> Pass:
+        """Filter from the log's start, or on from a time and belief, and estimate at `moments`.
+
+        Steps end at each measurement and on a fixed clock. A moment between two is reached by a
+        step aside, so that asking for one estimate never changes another.
+        """
+        history, step = self.history, self.model.layout.step_minutes * HOUR // 60
+        start, belief = (since[0], copy(since[1])) if since else (history.start, self.start())
+        times = history.measurements.time
+        taken = slice(
+            np.searchsorted(times, start, side="right") if since else 0,
+            np.searchsorted(times, until, side="right"),
+        )
+        measured = history.measurements.take(taken)
+        clock = np.arange(start // step + 1, until // step + 1) * step
+        nodes = np.unique(np.concatenate([[start, until], clock, measured.time]))
+        looks = np.zeros(0, int)
+        if moments is not None:
+            nodes = nodes[np.isin(nodes, clock) | np.isin(nodes, measured.time) | (nodes == start)]
+            last_node = nodes[np.searchsorted(nodes, moments, side="right") - 1]
+            looks = np.maximum(last_node, moments - moments % (step // LOOKS_PER_STEP))
+        ends = np.union1d(nodes, looks)
+        starts = nodes[np.maximum(np.searchsorted(nodes, ends) - 1, 0)]
+        reported = np.isin(ends, looks)
+        records = np.searchsorted(history.flow_times, [starts, ends])
+        schedule = kalman.Schedule(
+            hours=(ends - starts) / HOUR,
+            pumps=history.mean_flows(starts, ends),
+            records=records[1] - records[0],
+            aside=~np.isin(ends, nodes),
+            reported=reported,
+            learning=ends > self.model.fitted_until,
+            first=np.append(np.searchsorted(measured.time, ends), len(measured.time)),
+            source=measured.source,
+            value=measured.value,
+            side=measured.side,
+            stated=measured.stated,
+        )
+        done = self._run(schedule, belief, outputs)
+        estimates = done.estimates.take(np.searchsorted(ends[reported], looks))
+        return Pass(done.belief, estimates, done.innovations, done.gradient, done.information)
+
+    def forecast(
+        self, belief: Belief, hours: np.ndarray, pumps: np.ndarray, outputs: Sequence[str]
+    ) -> Estimates:
+        """Estimate after each of these steps at its flows, with no further measurement."""
+        steps, none = len(hours), np.zeros(0)
+        schedule = kalman.Schedule(
+            hours=np.array(hours, float),
+            pumps=np.array(np.broadcast_to(pumps, (steps, 3)), float, order="C"),
+            records=np.full(steps, 8),  # set flows are about as sure as a shift's mean reading
+            aside=np.zeros(steps, bool),
+            reported=np.ones(steps, bool),
+            learning=np.zeros(steps, bool),
+            first=np.zeros(steps + 1, int),
+            source=none.astype(int),
+            value=none,
+            side=none.astype(int),
+            stated=none,
+        )
+        return self._run(schedule, copy(belief), outputs).estimates
+
+    def _run(self, schedule: kalman.Schedule, belief: Belief, outputs: Sequence[str]) -> Pass:
+        reports, slopes = int(schedule.reported.sum()), self.slopes.shape[1]
+        shapes = [(reports, len(outputs))] * 2 + [(reports, self.cascade.fixed)] * 2
+        estimates = [np.zeros(shape) for shape in shapes]
+        innovations = [np.zeros(len(schedule.value)) for _ in fields(Innovations)]
+        gradient, information = np.zeros(slopes), np.zeros((slopes, slopes))
+        results = kalman.Results(*[*estimates, *innovations, gradient, information])
+        wanted = self.wanted(outputs)
+        kalman.run(self.cascade, self.drift, self.sources, schedule, wanted, belief, results)
+        return Pass(belief, Estimates(*estimates), Innovations(*innovations), gradient, information)
+
+    def _drift(self) -> kalman.Drift:
+        model, disturbances = self.model, self.model.disturbances
+        mean, days, daily_step, jumps_per_day, jump_size = np.zeros((5, self.cascade.fixed))
+        days[:] = np.inf
+
+        mean[_BIASES] = [model.known_bias.get(name, 0.0) for name in FLOWS]
+        days[_BIASES], daily_step[_BIASES] = BIAS_DAYS, disturbances.bias_drift
+        jumps_per_day[_BIASES], jump_size[_BIASES] = METER_JUMPS_PER_DAY, METER_JUMP
+        days[_POWERS], daily_step[_POWERS] = POWER_DAYS, disturbances.power_drift
+        jumps_per_day[_POWERS], jump_size[_POWERS] = POWER_JUMPS_PER_DAY, POWER_JUMP
+        days[self._offsets] = OFFSET_DAYS
+        daily_step[self._offsets] = SHARED_ERROR * np.sqrt(2 / OFFSET_DAYS)
+        for place, name in zip(self._inputs, self.history.inputs, strict=True):
+            series = model.inputs[name]
+            factor = disturbances.strength_drift if name in STRENGTHS else disturbances.feed_drift
+            mean[place], daily_step[place] = series.usual, factor * series.drift_per_root_day
+            jumps_per_day[place], jump_size[place] = series.jumps_per_day, series.jump_size
+
+        jumping = np.flatnonzero(jumps_per_day)
+        return kalman.Drift(
+            mean=mean,
+            reversion=1 / (24 * days),
+            step=daily_step / np.sqrt(24),
+            jumping=jumping,
+            jump_rate=disturbances.jumps * jumps_per_day[jumping] / 24,
+            jump_size=jump_size[jumping],
+            meter_noise=float(disturbances.meter_noise),
+            misfit=float(disturbances.misfit / np.sqrt(24)),
+        )
+
+    def _sources(self) -> kalman.Sources:
+        history = self.history
+        noises = [self.noise(name) for name in history.assays]
+        noises += [AssayNoise(self.model.inputs[name].noise, 0.0) for name in history.inputs]
+        offsets = dict(zip(history.with_stated_sd, self._offsets, strict=True))
+        counts = [len(history.assays), len(history.inputs)]
+        return kalman.Sources(
+            assayed=self.wanted(history.assays),
+            parameter=np.array([offsets.get(name, -1) for name in history.assays] + self._inputs),
+            absolute=np.array([noise.absolute for noise in noises], float),
+            relative=np.array([noise.relative for noise in noises], float),
+            mistyped=np.repeat([self.model.mistyped, MISTYPED_INPUTS], counts),
+        )
+
+    def _first_doubts(self, separation: np.ndarray) -> np.ndarray:
+        """Columns for the drifting parameters, for each element's share, and for the steepness.
+
+        `separation` is ln(x / feed), by stage and element.
+        """
+        n_stages, n = separation.shape
+        sd = np.zeros(self.cascade.fixed)
+        known = self.model.known_bias
+        sd[_BIASES] = [KNOWN_BIAS_SD if name in known else BIAS_SD for name in FLOWS]
+        sd[_POWERS] = self.model.disturbances.power_drift * np.sqrt(POWER_DAYS / 2)
+        sd[self._inputs] = [self.model.inputs[name].spread for name in self.history.inputs]
+        sd[self._offsets] = SHARED_ERROR
+
+        tilt = np.linspace(-1, 1, n_stages)[:, None]
+        shapes = [0.3 * np.kron(shape, np.eye(n)) for shape in (np.ones_like(tilt), tilt)]
+        profile = np.hstack([*shapes, 0.1 * separation.reshape(-1, 1)])
+        doubts = np.zeros((len(profile) + len(sd), profile.shape[1] + len(sd)))
+        doubts[: len(profile), : profile.shape[1]] = profile
+        doubts[len(profile) :, profile.shape[1] :] = np.diag(sd)
+        return doubts
+
+
+def copy(belief: Belief) -> Belief:
+    """A belief that a run can change without touching this one."""
+    return Belief._make(part.copy() if isinstance(part, np.ndarray) else part for part in belief)
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    """Columns C with C Cᵀ = covariance, without the directions that are certain."""
+    variances, directions = np.linalg.eigh(covariance)
+    uncertain = variances > 1e-12
+    return directions[:, uncertain] * np.sqrt(variances[uncertain])
