@@ -32,7 +32,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from book.kit.control import fitted
+from book.kit.didymium import fitted
 from reelib.cascade import HybridCascade, VirtualPlant, advise
 from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
 

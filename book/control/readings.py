@@ -35,7 +35,7 @@ import numpy as np
 import pandas as pd
 
 from book.kit import samples
-from book.kit.control import PLANT, POINT, assayed, fitted
+from book.kit.didymium import PLANT, POINT, assayed, fitted
 from reelib.cascade import HybridCascade, VirtualPlant, advise, reconcile
 from reelib.cascade.readings import best_stages
 from reelib.metrics import rmse

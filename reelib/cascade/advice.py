@@ -1,245 +1,273 @@
 """Set points: the flows that meet both purities with the least extractant."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize.elementwise import find_root
-from scipy.special import expit, logit, ndtr
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.utils.validation import check_is_fitted
 
-from reelib.cascade.case import Points
-from reelib.cascade.reading_table import read_readings
-from reelib.cascade.readings import MISFIT, UNMODELLED, products, wanted_share, weigh
-from reelib.cascade.sizing import PRODUCTS, Purity, balanced_export, impurity_limits
+from reelib.cascade.case import Cases, Points, as_table, export_fraction
+from reelib.cascade.drift import estimate_drift
+from reelib.cascade.margins import SAFETY_DEVIATIONS, FlowProblem, Span
+from reelib.cascade.reading_table import Readings, assay_columns, gather_readings
+from reelib.cascade.readings import NO_READINGS, model_refusals
+from reelib.cascade.sizing import PRODUCTS, Purity, impurity_limits
+from reelib.display import per_cent
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.estimator import HybridCascade
+    from reelib.cascade.hybrid.plant import FittedPlant
 
-SIGMAS = 2.5
-CLOSE = 0.004
-Limits = tuple[float, float] | None
+MOST_FLOW_TOLERANCE = 0.1
+OUT_OF_REACH = "no flows within the pump limits reach the purity; these come closest"
+NO_MARGIN = "no flows hold the purity with a margin for {}; these are the least risky"
+UNVERIFIED = "purities unverified: fit on more assays of both products"
 
 
 def advise(
     hybrid: "HybridCascade",
-    cases: pd.DataFrame,
+    cases: Cases,
     purity: Purity = 0.999,
     readings: pd.DataFrame | None = None,
     flow_tolerance: float = 0.0,
-    extractant_limits: Limits = None,
-    scrub_limits: Limits = None,
+    extractant_limits: ArrayLike | None = None,
+    scrub_limits: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Find the flows that meet the purity at both ends, at steady state, with the least extractant.
 
-    The margin is 2.5 standard deviations of the true export fraction and of the model's error,
-    which is taken to be at least 1.2 % of ln(impurity).
+    The margin is 2.5 standard deviations of the true export fraction, and 2.5 of the model's
+    ln(impurity), which includes its error on product assays that it was not fitted to.
     A drift that readings reveal may come from the feed, and stay as it is, or from a meter, and
     grow with the flows; the advice holds in both cases.
 
     Parameters
     ----------
     hybrid, cases
-        A fitted `HybridCascade`, and the operating points with their present flows.
+        A fitted `HybridCascade`, and the operating points with their present flows. Assays in a
+        case's row, such as `aqueous_25`, are readings of that case.
     purity
         One mole fraction for both products, a pair (organic, aqueous), or a dict with those keys.
     readings
-        Readings taken at the present flows, once the cascade has settled, as for `reconcile`.
+        More readings taken at the present flows, once the cascade has settled, as for `reconcile`.
     flow_tolerance
         How far each flow may stray from its set point, as a fraction of it: 0.001 is 0.1 %.
     extractant_limits, scrub_limits
-        Each pump's (lowest, highest) flow for a mole of feed; by default, the training rows' range.
+        Each pump's (lowest, highest) flow for a mole of feed, or such a pair for each case. By
+        default, the training rows' range.
 
     Returns
     -------
     DataFrame
-        The cases with new `extractant` and `scrub`, as the meters should show them, and:
+        The cases without their assays, with new `extractant` and `scrub` as the meters should show
+        them, and:
 
-        - `feasible`; where it is false, the flows are those of the best reachable purities;
+        - `feasible`: both margins hold at these very flows, and neither the readings nor the
+          training assays speak against it. Otherwise the `note` says why, and the flows are only
+          the best that could be found;
         - `extractant_change` and `scrub_change`, from the present flows;
-        - `scrub_low` and `scrub_high`, the window that stays on specification at the advised
-          extractant, and `extractant_low` and `extractant_high`, the same at the advised scrub;
-        - `organic_purity` and `aqueous_purity`, as predicted, and `purity_verified`, which is true
-          only if the model was fitted on assays of both products;
-        - `drift`, the true export fraction less the recorded one, and a `note`.
+        - `export_low` and `export_high`, the window for both flows together: the export fraction,
+          extractant − scrub + feed_mode, must stay in it. `scrub_low` and `scrub_high` are the same
+          window at the advised extractant, and `extractant_low` and `extractant_high` at the
+          advised scrub;
+        - `flow_accuracy`, the fraction by which both flows may be off at once, in either direction,
+          without leaving the window;
+        - `organic_purity` and `aqueous_purity`, the likeliest, and `organic_purity_low` and
+          `aqueous_purity_low`, with the margin taken off;
+        - `purity_verified`, true only if the model predicted held-out assays of both products, and
+          some of them were as pure as is asked;
+        - `drift`, the true export fraction less the recorded one.
 
-        An impossible case gets NaN for its flows, and the cause in its note.
+        A case that is impossible, or that the model refuses, gets NaN for its flows.
     """
     check_is_fitted(hybrid)
-    limits = impurity_limits(purity)
-    if not 0 <= flow_tolerance < 0.1:
+    plant, table, limits = hybrid.plant_, as_table(cases), impurity_limits(purity)
+    if not 0 <= flow_tolerance < MOST_FLOW_TOLERANCE:
         raise ValueError(f"flow_tolerance is {flow_tolerance}; give a fraction, 0.001 for 0.1 %")
-    points, faults = hybrid.points(cases)
-    pumps = np.array(
-        [_pump(hybrid, "extractant", extractant_limits), _pump(hybrid, "scrub", scrub_limits)]
-    )
-    sound = np.array([not fault for fault in faults], dtype=bool)
-    taken = None if readings is None else read_readings(readings, cases, hybrid).of(sound)
-    points, meters = points.take(sound), hybrid.export_belief(cases[sound])
-    belief = weigh(hybrid, points, meters, taken, 2 * ndtr(SIGMAS) - 1)
-    raised = cases[sound].assign(extractant=points.extractant + 1, scrub=points.scrub + 1)
-    drift = np.array([meters[0], hybrid.export_belief(raised)[0], *belief[:3]]) - points.export
-    careful = _Search(hybrid, points, limits, pumps, drift, flow_tolerance, 1.0)
-    rows, hopeful = np.arange(len(points.feed)), careful._replace(caution=0.0)
-    flows, margins = careful.scan(rows)
-    feasible, extractant = margins.max(axis=1) >= 0, careful.least_extractant(flows, margins)
-    window = np.full((2, len(rows)), np.nan)
-    window[:, feasible] = careful.window(rows[feasible], extractant[feasible])
-    scrub, rest = np.clip(window.mean(axis=0), *pumps[1]), rows[~feasible]
+    extractant_pump = _pump_limits(plant, "extractant", extractant_limits, len(table))
+    scrub_pump = _pump_limits(plant, "scrub", scrub_limits, len(table))
+    points, faults = plant.points(table)
+    taken = gather_readings(hybrid, table, readings)
 
-    # Failing that, the safest flows that should reach the purity, or else the purest.
-    flows, hopes = hopeful.scan(rest)
-    best = np.where(hopes >= 0, 1000 + margins[rest], hopes).argmax(axis=1)
-    extractant[rest], near = flows[np.arange(len(rest)), best], rest[(hopes >= 0).any(axis=1)]
-    scrub[rest] = hopeful.best_scrub(rest, extractant[rest])[0]
-    scrub[near] = np.clip(hopeful.window(near, extractant[near]), *pumps[1]).mean(axis=0)
-    margins = hopeful.margins(rows, extractant, scrub)
-    purities, hope = expit(margins - logit(limits)), margins.min(axis=1) >= 0
-    verified = all(hybrid.verified_.values())
-    verdicts = [
-        "no flows within the pump limits reach the purity; these come closest",
-        "these flows should reach the purity, but not with a margin for the flows' and the "
-        "model's uncertainty; take readings, fit on product assays, or allow more flow",
-        "",
-    ]
-    unverified = "" if verified else "purities unverified: fit on assays of both products"
-    notes = [
-        "; ".join(filter(None, [doubt, verdicts[2 if sure else int(likely)], unverified]))
-        for doubt, sure, likely in zip(belief.notes, feasible, hope, strict=True)
-    ]
-    export = extractant - scrub + points.feed_mode
+    notes = np.array(faults, dtype=object)
+    notes[notes == ""] = model_refusals(hybrid, points.take(notes == ""))
+    usable = notes == ""
+    problem = _problem(
+        plant,
+        table[usable],
+        points.take(usable),
+        taken.of(usable),
+        impurity_limits=limits,
+        extractant_limits=extractant_pump.take(usable),
+        scrub_limits=scrub_pump.take(usable),
+        flow_tolerance=flow_tolerance,
+    )
+    flows = _search(problem)
+    refusals = model_refusals(hybrid, problem.true_points(flows.extractant, flows.scrub))
+    found, notes[usable] = _judge(problem, flows, refusals, expects_readings=len(taken) > 0)
+
+    columns = {}
+    for name, values in found.items():
+        if name in table or name not in ("organic_fraction", "aqueous_fraction"):
+            columns[name] = np.full(len(table), False if values.dtype == bool else np.nan)
+            columns[name][usable] = values
+    # The assays describe the old flows, and would pass for readings of the new ones.
+    return table.drop(columns=assay_columns(table)).assign(**columns, note=notes.tolist())
+
+
+@dataclass(frozen=True)
+class _Flows:
+    """The advised flows, and the window for the scrub, which is NaN if there is none."""
+
+    extractant: np.ndarray
+    scrub: np.ndarray
+    window: Span
+
+
+def _pump_limits(plant: "FittedPlant", flow: str, given: ArrayLike | None, n_cases: int) -> Span:
+    ends = np.asarray(plant.flow_range[flow] if given is None else given, float)
+    if ends.shape in [(2,), (n_cases, 2)]:
+        low, high = np.broadcast_to(ends, (n_cases, 2)).T
+        if np.all((low >= 0) & (low <= high) & (high < np.inf)):
+            return Span(low, high)
+    raise ValueError(f"{flow}_limits is {given}; give the lowest and highest flow, as (1, 4)")
+
+
+def _problem(
+    plant: "FittedPlant", cases: pd.DataFrame, points: Points, readings: Readings, **goals: Any
+) -> FlowProblem:
+    """Find where each case really is, from its meters and its readings."""
+    meters = plant.export_belief(cases)
+    both_raised = cases.assign(extractant=points.extractant + 1, scrub=points.scrub + 1)
+    coverage = 2 * ndtr(SAFETY_DEVIATIONS) - 1
+    return FlowProblem(
+        plant=plant,
+        points=points,
+        drift=estimate_drift(plant, points, meters.mean, meters.sd, readings, coverage),
+        bias=meters.mean - points.export,
+        bias_slope=plant.export_belief(both_raised).mean - meters.mean,
+        **goals,
+    )
+
+
+def _search(problem: FlowProblem) -> _Flows:
+    """The least safe extractant, with the scrub in the middle of its window."""
+    candidates = problem.candidates()
+    margins = problem.scan(candidates, stop_when_safe=True)
+    safe, first = (margins >= 0).any(axis=1), (margins >= 0).argmax(axis=1)
+    extractant = candidates[np.arange(len(candidates)), first]
+    inner = np.flatnonzero(first > 0)
+    last_unsafe = candidates[inner, first[inner] - 1]
+    extractant[inner] = problem.take(inner).least_extractant(last_unsafe, extractant[inner])
+
+    scrub, low, high = np.full((3, len(candidates)), np.nan)
+    scrub[safe], window = problem.take(safe).centred_scrub(extractant[safe])
+    low[safe], high[safe] = window.low, window.high
+    unsafe = problem.take(~safe)
+    extractant[~safe], scrub[~safe] = _least_risky(unsafe, candidates[~safe], margins[~safe])
+    return _Flows(extractant, scrub, Span(low, high))
+
+
+def _least_risky(
+    problem: FlowProblem, candidates: np.ndarray, margins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The safest flows at which the model expects the purity, or failing that the purest."""
+    nominal = problem.nominal
+    hopes = nominal.scan(candidates, stop_when_safe=False)
+    hopeful = (hopes >= 0).any(axis=1)
+    safest = np.where(hopes >= 0, margins, -np.inf).argmax(axis=1)
+    best = np.where(hopeful, safest, hopes.argmax(axis=1))
+    extractant = candidates[np.arange(len(candidates)), best]
+    scrub = np.empty(len(candidates))
+    scrub[hopeful], _ = nominal.take(hopeful).centred_scrub(extractant[hopeful])
+    scrub[~hopeful] = nominal.take(~hopeful).best_scrub(extractant[~hopeful])
+    return extractant, scrub
+
+
+def _judge(
+    problem: FlowProblem, flows: _Flows, refusals: np.ndarray, expects_readings: bool
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Check the flows afresh, whatever the search made of them. Gives the columns and the notes."""
+    points, drift, extractant, scrub = problem.points, problem.drift, flows.extractant, flows.scrub
+    likeliest = problem.nominal.purities(extractant, scrub)
+    feared = problem.purities(extractant, scrub)
+    wanted_organic, wanted_aqueous = 1 - problem.impurity_limits
+    expected = (likeliest.organic >= wanted_organic) & (likeliest.aqueous >= wanted_aqueous)
+    safe = (feared.organic >= wanted_organic) & (feared.aqueous >= wanted_aqueous) & expected
+    safe &= (flows.window.low <= scrub) & (scrub <= flows.window.high)
+    contradiction = _contradiction(problem.plant, problem.impurity_limits)
+    trusted = (refusals == "") & (drift.objection == "")
+    feasible = safe & trusted & (not contradiction)
+    verified = problem.plant.verified and not contradiction
+
+    notes = []
+    for case in range(len(points)):
+        if not trusted[case]:
+            reasons = [drift.objection[case] or f"the flows needed are {refusals[case]}"]
+        elif not expected[case]:
+            reasons = [OUT_OF_REACH, contradiction]
+        elif contradiction or safe[case]:
+            reasons = [contradiction]
+        else:
+            reasons = [NO_MARGIN.format(_largest_risk(problem.take([case]), extractant[[case]]))]
+        if expects_readings and np.isnan(drift.misfit[case]):
+            reasons.append(NO_READINGS)
+        if trusted[case] and not (verified or contradiction):
+            reasons.append(UNVERIFIED)
+        notes.append("; ".join(filter(None, reasons)))
+
+    # Flows that rest on readings or a model in doubt are worse than none.
+    extractant, scrub = np.where(trusted, [extractant, scrub], np.nan)
+    low, high = np.where(feasible, [flows.window.low, flows.window.high], np.nan)
+    export = export_fraction(extractant, scrub, points.feed_mode)
+    room_above, room_below = scrub - low, high - scrub
     columns = {
         "extractant": extractant,
         "scrub": scrub,
         "organic_fraction": export,
         "aqueous_fraction": 1 - export,
-        "feasible": feasible & ~(belief.misfit > MISFIT),
+        "feasible": feasible,
         "extractant_change": extractant - points.extractant,
         "scrub_change": scrub - points.scrub,
-        "extractant_low": np.maximum(extractant + scrub - window[1], pumps[0, 0]),
-        "extractant_high": np.minimum(extractant + scrub - window[0], pumps[0, 1]),
-        "scrub_low": np.maximum(window[0], pumps[1, 0]),
-        "scrub_high": np.minimum(window[1], pumps[1, 1]),
-        **{f"{name}_purity": purities[:, k] for k, name in enumerate(PRODUCTS)},
-        "purity_verified": np.full(len(rows), verified),
-        "drift": drift[3],
+        "export_low": export - room_below,
+        "export_high": export + room_above,
+        "flow_accuracy": np.minimum(room_above, room_below) / (extractant + scrub),
+        "extractant_low": problem.extractant_limits.clip(extractant - room_below),
+        "extractant_high": problem.extractant_limits.clip(extractant + room_above),
+        "scrub_low": problem.scrub_limits.clip(low),
+        "scrub_high": problem.scrub_limits.clip(high),
+        "organic_purity": np.where(trusted, likeliest.organic, np.nan),
+        "aqueous_purity": np.where(trusted, likeliest.aqueous, np.nan),
+        "organic_purity_low": np.where(trusted, feared.organic, np.nan),
+        "aqueous_purity_low": np.where(trusted, feared.aqueous, np.nan),
+        "purity_verified": trusted & verified,
+        "drift": np.where(trusted, problem.nominal.drift_at(flows.extractant).middle, np.nan),
     }
-    whole = {}
-    for name, values in columns.items():
-        if name in cases or not name.endswith("_fraction"):
-            whole[name] = np.full(len(cases), False if values.dtype == bool else np.nan)
-            whole[name][sound] = values
-    answers = iter(notes)
-    return cases.assign(**whole, note=[fault or next(answers) for fault in faults])
+    return columns, notes
 
 
-def _pump(hybrid: "HybridCascade", name: str, given: Limits) -> np.ndarray:
-    ends = np.asarray(hybrid.flow_range_[name] if given is None else given, float)
-    if ends.shape != (2,) or not 0 <= ends[0] <= ends[1] < np.inf:
-        raise ValueError(f"{name}_limits is {given}; give the lowest and highest flow, as (1, 4)")
-    return ends
+def _contradiction(plant: "FittedPlant", limits: np.ndarray) -> str:
+    """Why the plant's own product assays do not support these limits, or ""."""
+    checks = plant.organic_product, plant.aqueous_product
+    for product, check, limit in zip(PRODUCTS, checks, limits, strict=True):
+        if check.purest > limit:
+            purest = per_cent(1 - check.purest)
+            return f"no training assay of the {product} product was purer than {purest}"
+    return ""
 
 
-class _Search(NamedTuple):
-    """The cases' purity margins as functions of the flows. Methods take the rows to work on."""
-
-    hybrid: "HybridCascade"
-    points: Points
-    limits: np.ndarray
-    pumps: np.ndarray
-    # By the meters' fitted bias, now and with both flows 1 higher; then its low, middle and high.
-    drift: np.ndarray
-    tolerance: float
-    caution: float
-
-    def offsets(self, rows: np.ndarray, extractant: np.ndarray) -> np.ndarray:
-        """The highest and lowest excess of the true export over the meters', at a new flow."""
-        bias, raised, low, middle, high = self.drift[:, rows]
-        change = extractant - self.points.extractant[rows]
-        present = np.array([self.points.extractant[rows], self.points.scrub[rows]])
-        growth = change / np.maximum(present.min(axis=0), 1e-3)
-        # Drift from the feed stays; drift from a meter grows, at most as the smaller flow does.
-        grown = (middle - bias) * growth / 2
-        reach = np.array([high - middle, middle - low]) * np.maximum(1 + growth, 1) + abs(grown)
-        reach += self.tolerance * np.maximum(present.sum(axis=0) + 2 * change, 0)
-        return middle + (raised - bias) * change + grown + self.caution * reach * [[1], [-1]]
-
-    def margins(self, rows: np.ndarray, extractant: np.ndarray, scrub: np.ndarray) -> np.ndarray:
-        """ln(allowed / feared impurity), as odds, by row and product (organic, aqueous)."""
-        if not len(rows):
-            return np.empty((0, 2))
-        points = self.points.take(np.tile(rows, 2))
-        points = points.replace(extractant=np.tile(extractant, 2), scrub=np.tile(scrub, 2))
-        export = np.clip(points.export + self.offsets(rows, extractant).ravel(), 1e-6, 1 - 1e-6)
-        solution = self.hybrid.solve(points.exporting(export))
-        shares, sd = self.hybrid.respond(solution, products(self.hybrid), spread=self.caution > 0)
-        needed = -logit(self.limits)
-        if sd is not None:
-            needed = needed + SIGMAS * np.hypot(sd, UNMODELLED * needed)
-        safe = shares * [1, -1] - needed
-        return np.nan_to_num(safe.reshape(2, -1, 2)[[0, 1], :, [0, 1]].T, nan=-50)
-
-    def scrub_where(
-        self, weights: list[int], rows: np.ndarray, extractant: np.ndarray
-    ) -> np.ndarray:
-        """The scrub at which a weighted sum of the margins, which must rise with it, is zero."""
-        points, scale = self.points.take(rows), self.limits.min() / 20
-        cut, offset = wanted_share(self.hybrid, points), self.offsets(rows, extractant)
-        centre = (
-            extractant + points.feed_mode - cut + np.abs(weights) @ offset / np.abs(weights).sum()
-        )
-
-        def miss(position: np.ndarray, k: np.ndarray) -> np.ndarray:
-            scrub = centre[k] + scale * np.sinh(position)
-            return self.margins(rows[k], extractant[k], scrub) @ weights
-
-        ends = np.arcsinh(np.array([cut - 1, cut]) / scale)
-        return centre + scale * np.sinh(_root(miss, ends[0], ends[1]))
-
-    def best_scrub(self, rows: np.ndarray, extractant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scrub that makes the smaller margin largest, and that margin."""
-        scrub = np.clip(self.scrub_where([1, -1], rows, extractant), *self.pumps[1])
-        return scrub, self.margins(rows, extractant, scrub).min(axis=1)
-
-    def window(self, rows: np.ndarray, extractant: np.ndarray) -> np.ndarray:
-        """The least scrub that keeps the organic product pure, and the most for the aqueous."""
-        exact = self._replace(tolerance=0.0)
-        return np.array([exact.scrub_where(end, rows, extractant) for end in ([1, 0], [0, -1])])
-
-    def scan(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Extractant flows that both pumps allow, and their margins up to the first safe one."""
-        points = self.points.take(rows)
-        cut = wanted_share(self.hybrid, points)
-        # At its lower limit, the scrub's pump should still leave room for the whole window.
-        exports = np.array([cut / (1 - self.limits[0]), balanced_export(cut, self.limits)])
-        ends = self.pumps[1, :, None] + exports - points.feed_mode
-        low, high = np.clip([end - self.offsets(rows, end).mean(0) for end in ends], *self.pumps[0])
-        # More flow is not always purer, and what readings tell is surest at the present flow.
-        present = np.clip(points.extractant, low, high)
-        flows = np.sort(np.column_stack([np.linspace(low, high, 6).T, present]))
-        margins = np.full(flows.shape, -np.inf)
-        for flow, margin in zip(flows.T, margins.T, strict=True):
-            unmet = (margins.max(axis=1) < 0) | (self.caution == 0)
-            margin[unmet] = self.best_scrub(rows[unmet], flow[unmet])[1]
-        return flows, margins
-
-    def least_extractant(self, flows: np.ndarray, margins: np.ndarray) -> np.ndarray:
-        """Refine a scan of all rows to the least extractant with no negative margin."""
-        first = (margins >= 0).argmax(axis=1)
-        least, inner = flows[np.arange(len(flows)), first], np.flatnonzero(first)
-
-        def miss(extractant: np.ndarray, k: np.ndarray) -> np.ndarray:
-            return self.best_scrub(inner[k], extractant)[1] - CLOSE
-
-        least[inner] = _root(miss, flows[inner, first[inner] - 1], least[inner])
-        return least
-
-
-def _root(miss: Callable[..., np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Where each rising `miss(x, its place)` is zero, or else the nearer end."""
-    if not len(low):
-        return low
-    close = {"fatol": CLOSE, "xatol": 1e-6}
-    found = find_root(miss, (low, high), args=(np.arange(len(low)),), tolerances=close)
-    return np.where(found.success, found.x, np.where(found.f_bracket[0] > 0, low, high))
+def _largest_risk(case: FlowProblem, extractant: np.ndarray) -> str:
+    """What takes up one case's margin, and the cure."""
+    drift = case.drift_at(extractant)
+    uncertainty = (drift.high - drift.low)[0]
+    by_pumps = 2 * case.flow_tolerance * (case.points.extractant + case.points.scrub)[0]
+    cut = case.plant.cut(case.points)[0]
+    widest_window = case.impurity_limits @ [cut, 1 - cut]
+    if uncertainty < widest_window / 4:
+        return "the model's error (fit on more assays of the products, or allow more flow)"
+    if by_pumps > uncertainty / 2:
+        return "flows that stray so far (only feedback from assays can hold it: see track)"
+    cure = "take readings" if np.isnan(case.drift.misfit[0]) else "take more readings"
+    return f"the uncertain export fraction ({cure} on both sides of the feed)"

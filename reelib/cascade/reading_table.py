@@ -1,44 +1,159 @@
-"""A table of readings, checked: which case, which quantity, what value, and how sure."""
+"""Readings, checked: which case, which quantity, what value, and how sure.
+
+They come from the assays in the cases' own rows, from a table of readings, or from a photo model.
+"""
 
 import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from reelib.cascade.case import ELEMENTS, numbers
-from reelib.cascade.quantities import PHASES, Quantities
+from reelib.cascade.case import numbers
+from reelib.cascade.quantities import PHASES, Quantities, is_quantity
+from reelib.io.assays import read_assays
+from reelib.io.elements import SYMBOL
+from reelib.io.units import FRACTION, parse_unit
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.estimator import HybridCascade
+    from reelib.cascade.hybrid.plant import FittedPlant
 
-UNITS = {"fraction": 1.0, "percent": 0.01, "pct": 0.01, "%": 0.01}
 # Half of the 5 % error that plants allow a photo model, at full scale.
 SD_WITHOUT_INTERVAL = 0.025
-_SYMBOL = "|".join(sorted(ELEMENTS, key=len, reverse=True))
+PHOTO_COVERAGE = 0.9
+# Assumed for an assay of a kind that the model was not fitted on: in mole fraction inside the
+# cascade, and relative to the impurity in a product.
+UNFITTED_ASSAY_SD = 0.005
+UNFITTED_PRODUCT_SD = 0.1
+# No assay is taken as finer than this: the rounding of a purity that is given to 0.01 %.
+FINEST_SD = 5e-5
+# Noise can carry a fraction past 0 or 1, by five standard deviations but never by more than this.
+MOST_OVERSHOOT = 0.2
 
 
-class Readings(NamedTuple):
-    """For each reading: its case's position, its place among `quantities`, its value and sd."""
+@dataclass(frozen=True)
+class Readings:
+    """Each attribute but `names` and `quantities` has an entry for each reading.
 
-    row: np.ndarray
-    which: np.ndarray
+    Attributes
+    ----------
+    case, quantity
+        The position of its case among the cases, and of what it measures among `quantities`.
+    value, side
+        A fraction, and −1 if it is a bound "<value", +1 if ">value", or else 0.
+    sd, logit_sd
+        Its noise: a part that is constant, and a part that is relative to the smaller share.
+    names, quantities
+        What is measured, such as `aqueous_25_Nd`.
+    """
+
+    case: np.ndarray
+    quantity: np.ndarray
     value: np.ndarray
+    side: np.ndarray
     sd: np.ndarray
+    logit_sd: np.ndarray
+    names: Sequence[str]
     quantities: Quantities
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    def label(self, reading: int) -> str:
+        """The name of what one reading measures."""
+        return self.names[self.quantity[reading]]
 
     def of(self, kept: np.ndarray) -> "Readings":
         """The readings that remain when only the cases marked in `kept` do."""
-        row, which, value, sd = (column[kept[self.row]] for column in self[:4])
-        return Readings(kept.cumsum()[row] - 1, which, value, sd, self.quantities)
+        theirs = kept[self.case]
+        used, quantity = np.unique(self.quantity[theirs], return_inverse=True)
+        return Readings(
+            case=kept.cumsum()[self.case[theirs]] - 1,
+            quantity=quantity,
+            value=self.value[theirs],
+            side=self.side[theirs],
+            sd=self.sd[theirs],
+            logit_sd=self.logit_sd[theirs],
+            names=[self.names[k] for k in used],
+            quantities=self.quantities.take(used),
+        )
+
+    def spread(self, expected: np.ndarray, model_error: np.ndarray) -> np.ndarray:
+        """The standard deviation of each reading less each expected value in its row.
+
+        An error in a logit moves a fraction x by x(1 − x) times as much. Taking that slope as the
+        geometric mean of the two values' makes a trace's miss count on a log scale.
+        """
+        read_slope = np.maximum(self.value * (1 - self.value), self.sd)[:, None]
+        slope = np.sqrt(read_slope * expected * (1 - expected))
+        return np.hypot(self.sd[:, None], np.hypot(self.logit_sd, model_error)[:, None] * slope)
+
+    def misses(self, expected: np.ndarray, model_error: np.ndarray) -> np.ndarray:
+        """Expected less read, in standard deviations. A bound that holds is no miss."""
+        miss = (expected - self.value[:, None]) / self.spread(expected, model_error)
+        return np.where(miss * self.side[:, None] > 0, 0, miss)
 
 
-def read_readings(table: pd.DataFrame, cases: pd.DataFrame, hybrid: "HybridCascade") -> Readings:
-    """Check the readings that `reconcile` describes, and leave out those with a blank value."""
+def assay_columns(cases: pd.DataFrame) -> list[Any]:
+    """The cases' columns that hold assays, or their standard deviations."""
+    return [name for name in cases if is_quantity(str(name).removesuffix("_sd"))]
+
+
+def gather_readings(
+    hybrid: "HybridCascade", cases: pd.DataFrame, table: pd.DataFrame | None = None
+) -> Readings:
+    """The assays in the cases' own rows, and the readings of a table as `reconcile` describes."""
+    parts = [_from_rows(hybrid, cases)]
+    if table is not None:
+        parts.append(_from_table(table, cases, hybrid.plant_))
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    names, quantity = np.unique(found.pop("name"), return_inverse=True)
+    quantities = hybrid.plant_.quantities(names.tolist())
+    return Readings(quantity=quantity, names=names.tolist(), quantities=quantities, **found)
+
+
+def _from_rows(hybrid: "HybridCascade", cases: pd.DataFrame) -> dict[str, np.ndarray]:
+    names = [name for name in cases if is_quantity(name)]
+    assays = read_assays(cases[names])
+    in_product = hybrid.plant_.quantities(names).is_product(hybrid.plant_.n_stages)
+    fitted_noise = dict(zip(hybrid.outputs_, hybrid.noise_, strict=True))
+    sd, logit_sd = np.zeros((2, len(cases), len(names)))
+    for k, name in enumerate(names):
+        if in_product[k]:
+            logit_sd[:, k] = fitted_noise.get(name, UNFITTED_PRODUCT_SD)
+        else:
+            sd[:, k] = fitted_noise.get(name, UNFITTED_ASSAY_SD)
+        if f"{name}_sd" in cases:
+            stated = numbers(cases, [f"{name}_sd"])[:, 0]
+            sd[stated > 0, k], logit_sd[stated > 0, k] = stated[stated > 0], 0
+    for row, k in np.argwhere(np.abs(assays.values - 0.5) > 0.5 + MOST_OVERSHOOT)[:1]:
+        raise ValueError(
+            f"row {cases.index[row]}, column {names[k]}: {assays.values[row, k]:g} is not a "
+            "fraction; give assays as fractions, or state their unit in the file's header"
+        )
+    taken = np.isfinite(assays.values)
+    case, column = np.nonzero(taken)
+    return {
+        "case": case,
+        "name": np.array(names, dtype=str)[column],
+        "value": assays.values[taken],
+        "side": assays.side[taken],
+        "sd": np.maximum(sd[taken], FINEST_SD),
+        "logit_sd": logit_sd[taken],
+    }
+
+
+def _from_table(
+    table: pd.DataFrame, cases: pd.DataFrame, plant: "FittedPlant"
+) -> dict[str, np.ndarray]:
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"readings must be a DataFrame, not {type(table).__name__}")
     if any(str(name).endswith("_predicted") for name in table.columns):
-        table = _from_photos(table, hybrid.elements_)
+        table = _from_photos(table, plant.elements)
     needed = ["stage", "phase", "value", "sd"] + ["case"] * (len(cases) > 1)
     if missing := [name for name in needed if name not in table]:
         raise ValueError(
@@ -46,47 +161,74 @@ def read_readings(table: pd.DataFrame, cases: pd.DataFrame, hybrid: "HybridCasca
         )
     table = table[_words(table, "value") != ""]
 
-    def require(good: Any, column: str, cause: str) -> None:
-        for k in np.flatnonzero(~np.asarray(good, bool))[:1]:
-            where = f"readings, row {table.index[k]}, column {column}"
-            raise ValueError(f"{where}: '{table[column].iloc[k]}' {cause}")
+    units = [parse_unit(word) if word else FRACTION for word in _words(table, "unit")]
+    shares = [unit is not None and unit.kind == "share" for unit in units]
+    _require(table, shares, "unit", "is not a unit of mole share: fraction, %, ‰ or ppm")
+    per_fraction = np.array([unit.per_standard for unit in units if unit])
+    assays = read_assays(table[["value"]])
+    value, sd = assays.values[:, 0] / per_fraction, numbers(table, ["sd"])[:, 0] / per_fraction
+    _require(table, (sd > 0) & (sd < np.inf), "sd", "is not a positive number")
+    possible = np.abs(value - 0.5) <= 0.5 + np.minimum(5 * sd, MOST_OVERSHOOT)
+    _require(table, possible, "value", "is not a fraction; add a column `unit` that says % or ppm")
+    return {
+        "case": _case_positions(table, cases),
+        "name": _quantity_names(table, plant),
+        "value": value,
+        "side": assays.side[:, 0],
+        "sd": sd,
+        "logit_sd": np.zeros(len(table)),
+    }
 
-    stage, value, sd = numbers(table, ["stage", "value", "sd"]).T
-    phase, unit = _words(table, "phase"), _words(table, "unit")
-    stages = np.arange(1, hybrid.n_stages + 1)
-    require(np.isin(stage, stages), "stage", f"is not a stage from 1 to {hybrid.n_stages}")
-    require(np.isin(phase, PHASES), "phase", f"is not one of {PHASES}")
-    require(np.isin(unit, ["", *UNITS]), "unit", f"is not one of {list(UNITS)}")
-    require((sd > 0) & (sd < np.inf), "sd", "is not a positive number")
-    unstated = 0.01 if np.all(value[unit == ""] > 1.5) else 1.0
-    scale = np.array([UNITS.get(name, unstated) for name in unit])
-    value, sd = value * scale, sd * scale
-    cause = "is not a share; give fractions, or add a column `unit` that says percent"
-    require(abs(value - 0.5) <= 0.5 + np.minimum(5 * sd, 0.2), "value", cause)
 
-    names = _words(cases if "case" in cases else pd.DataFrame({"case": cases.index}), "case")
-    named = _words(table, "case") if "case" in table else names.repeat(len(table))
-    known = pd.Series(range(len(names)), names).loc[lambda rows: ~rows.index.duplicated(keep=False)]
-    require(np.isin(named, known.index), "case", f"is not one case among {names[:8].tolist()}")
+def _case_positions(table: pd.DataFrame, cases: pd.DataFrame) -> np.ndarray:
+    labels = _words(cases if "case" in cases else pd.DataFrame({"case": cases.index}), "case")
+    named = _words(table, "case") if "case" in table else labels.repeat(len(table))
+    position = pd.Series(np.arange(len(labels)), labels)
+    position = position[~position.index.duplicated(keep=False)]
+    cause = f"is not one case among {labels[:8].tolist()}"
+    _require(table, np.isin(named, position.index), "case", cause)
+    return position[named].to_numpy()
 
-    elements, masks = [name.lower() for name in hybrid.elements_], []
-    for column, default in [("element", hybrid.extracted), ("among", elements)]:
-        words = [word or "+".join(default).lower() for word in _words(table, column)]
-        parts = [re.findall("|".join([*sorted(elements, key=len)[::-1], r"\w"]), w) for w in words]
-        good = [part and set(part) <= set(elements) for part in parts]
-        require([bool(ok) for ok in good], column, f"is not among {list(hybrid.elements_)}")
-        mask = np.array([np.isin(elements, part) for part in parts], dtype=bool)
-        masks.append(mask.reshape(-1, len(elements)))
-    inside, outside = masks[0], masks[1] & ~masks[0]
-    proper = outside.any(axis=1) & (inside <= masks[1]).all(axis=1)
-    blamed = "among" if "among" in table else "element"
-    require(proper, blamed, "leaves no share: `element` must be a part of `among`, as Nd of Pr+Nd")
 
-    keys = np.column_stack([phase == "organic", stage - 1, inside, outside]).astype(int)
-    distinct, which = np.unique(keys, axis=0, return_inverse=True)
-    shares = distinct[:, 2:].reshape(-1, 2, len(elements)).astype(bool)
-    wanted = Quantities(distinct[:, 0], distinct[:, 1], shares[:, 0], shares[:, 1])
-    return Readings(known[named].to_numpy(), which.ravel(), value, sd, wanted)
+def _quantity_names(table: pd.DataFrame, plant: "FittedPlant") -> np.ndarray:
+    """Name what each reading measures, as an assay's column would."""
+    stage, phase = numbers(table, ["stage"])[:, 0], _words(table, "phase")
+    stages = np.arange(1, plant.n_stages + 1)
+    _require(table, np.isin(stage, stages), "stage", f"is not a stage from 1 to {plant.n_stages}")
+    _require(table, np.isin(phase, PHASES), "phase", f"is not one of {PHASES}")
+    counted = _element_lists(table, "element", plant.elements, default=plant.extracted)
+    among = _element_lists(table, "among", plant.elements, default=plant.elements)
+    proper = [set(part) < set(whole) for part, whole in zip(counted, among, strict=True)]
+    cause = "leaves no share: `element` must be a part of `among`, as Nd of Pr+Nd"
+    _require(table, proper, "among" if "among" in table else "element", cause)
+    names = []
+    for k, (part, whole) in enumerate(zip(counted, among, strict=True)):
+        name = f"{phase[k]}_{stage[k]:.0f}"
+        if len(whole) < len(plant.elements):
+            name += f"_{''.join(part)}_in_{''.join(whole)}"
+        elif set(part) != set(plant.extracted):
+            name += f"_{''.join(part)}"
+        names.append(name)
+    return np.array(names, dtype=str)
+
+
+def _element_lists(
+    table: pd.DataFrame, column: str, elements: Sequence[str], default: Sequence[str]
+) -> list[list[str]]:
+    """The elements that each cell lists, such as "Pr+Nd" or "prnd", in the cascade's order."""
+    spelt = {name.lower() for name in elements}
+    pattern = "|".join([*sorted(spelt, key=len, reverse=True), r"\w"])
+    words = [word or "+".join(default).lower() for word in _words(table, column)]
+    listed = [set(re.findall(pattern, word)) for word in words]
+    known = [bool(names) and names <= spelt for names in listed]
+    _require(table, known, column, f"is not among {list(elements)}")
+    return [[name for name in elements if name.lower() in names] for names in listed]
+
+
+def _require(table: pd.DataFrame, good: Any, column: str, cause: str) -> None:
+    for k in np.flatnonzero(~np.asarray(good, bool))[:1]:
+        where = f"readings, row {table.index[k]}, column {column}"
+        raise ValueError(f"{where}: '{table[column].iloc[k]}' {cause}")
 
 
 def _words(table: pd.DataFrame, column: str) -> np.ndarray:
@@ -96,31 +238,40 @@ def _words(table: pd.DataFrame, column: str) -> np.ndarray:
     return np.array([re.sub(r"^(\d+)\.0$", r"\1", word) for word in words], dtype=str)
 
 
-def _from_photos(table: pd.DataFrame, elements: Any) -> pd.DataFrame:
+def _from_photos(table: pd.DataFrame, elements: Sequence[str]) -> pd.DataFrame:
     """Turn a photo model's predictions into readings, taking the quantity from their name."""
-    name, *others = (str(c)[:-10] for c in table.columns if str(c).endswith("_predicted"))
-    pattern = rf"((?:{_SYMBOL})+)(?:_in_((?:_?(?:{_SYMBOL}))+))?[_ ]?({'|'.join(UNITS)})"
-    match = re.fullmatch(pattern, name, re.IGNORECASE)
-    if others or not match:
+    targets = [
+        str(name)[: -len("_predicted")] for name in table if str(name).endswith("_predicted")
+    ]
+    pattern = rf"(?P<element>(?:{SYMBOL})+)(?:_in_(?P<among>(?:_?(?:{SYMBOL}))+))?[_ ]?"
+    pattern += "(?P<unit>fraction|percent|pct|%)"
+    matches = [re.fullmatch(pattern, target, re.IGNORECASE) for target in targets]
+    # A sensor's shares of Pr and of Nd come from one colour, so they are a single reading.
+    match = next(filter(None, matches), None)
+    if not match:
         raise ValueError(
-            f"readings, column {name}_predicted: there must be one such column, and its name must "
-            "say what was read and in which unit, such as nd_percent, nd_fraction or "
-            "nd_in_prnd_percent; or give the columns stage, phase, value and sd"
+            f"readings, column {targets[0]}_predicted: its name must say which share was read and "
+            "in which unit, such as nd_percent, nd_fraction or nd_in_prnd_percent; or give the "
+            "columns stage, phase, value and sd"
         )
-    among = match[2].replace("_", "+") if match[2] else table.get("among", "")
-    table = table.assign(value=table[f"{name}_predicted"], element=match[1], among=among)
+    target, unit = match[0], parse_unit(match["unit"]) or FRACTION
+    among = match["among"].replace("_", "+") if match["among"] else table.get("among", "")
+    table = table.assign(value=table[f"{target}_predicted"], element=match["element"], among=among)
     if len(elements) > 2 and np.any(_words(table, "among") == ""):
         raise ValueError(
-            f"readings, column {name}_predicted: with {', '.join(elements)} in the cascade this "
+            f"readings, column {target}_predicted: with {', '.join(elements)} in the cascade this "
             "could be a share of Pr + Nd or of the total; add a column `among` that says which, "
             f"such as Pr+Nd or {'+'.join(elements)}"
         )
-    sd = table.get("sd", SD_WITHOUT_INTERVAL / UNITS[match[3].lower()])
-    if f"{name}_low" in table:
-        sd = np.diff(numbers(table, [f"{name}_low", f"{name}_high"]))[:, 0] / (2 * 1.645)
+    sd = table.get("sd", unit.from_standard(SD_WITHOUT_INTERVAL))
+    if f"{target}_low" in table:
+        low, high = numbers(table, [f"{target}_low", f"{target}_high"]).T
+        # An interval that a natural limit cut short keeps its true reach on the other side.
+        value = numbers(table, ["value"])[:, 0]
+        sd = np.maximum(high - value, value - low) / ndtri(0.5 + PHOTO_COVERAGE / 2)
     # Photos of one sample share their errors, so together they count as one reading.
     samples = pd.Series(np.where(table.value.isna(), "", _words(table, "sample")))
     groups = [samples, _words(table, "case"), _words(table, "stage")]
     repeats = np.where(samples == "", 1, samples.groupby(groups).transform("size"))
     phase = table.get("phase", "aqueous")
-    return table.assign(sd=sd * np.sqrt(repeats), unit=match[3], phase=phase)
+    return table.assign(sd=sd * np.sqrt(repeats), unit=match["unit"], phase=phase)

@@ -1,56 +1,52 @@
-"""From a few readings to the whole profile, through the export fraction that explains them.
+"""From a few readings to the whole profile, through the export fraction that explains them."""
 
-The profile is a step function of the export fraction, but moves evenly with its position,
-asinh((export − cut) / smallest impurity). So every search and integral runs over that.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import pchip_interpolate
-from scipy.special import entr, expit, ndtri, softmax
+from scipy.special import expit, ndtri
+from sklearn.utils.validation import check_is_fitted
 
-from reelib.cascade.case import Points, raise_first
-from reelib.cascade.quantities import PHASES, Quantities
-from reelib.cascade.reading_table import Readings, read_readings
-from reelib.cascade.steady import Profiles, Solution
+from reelib.cascade.case import Cases, Points, as_table, raise_first
+from reelib.cascade.drift import (
+    USUAL_DRIFT,
+    Drift,
+    estimate_drift,
+    front_by_row,
+    model_sd,
+    solve_at,
+)
+from reelib.cascade.quantities import PHASES
+from reelib.cascade.reading_table import gather_readings
+from reelib.cascade.steady import FAULTS, Profiles, Solution
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.estimator import HybridCascade
+    from reelib.cascade.hybrid.plant import FittedPlant
 
-DRIFT = 0.01
-MISFIT = 5.0
-# What a fit has no term for compounds from stage to stage, so its sd is a share of ln(trace).
-UNMODELLED = 0.012
-
-
-class Belief(NamedTuple):
-    """The true export fraction's low, middle and high value by case, and the readings' misfit."""
-
-    low: np.ndarray
-    middle: np.ndarray
-    high: np.ndarray
-    misfit: np.ndarray
-
-    @property
-    def notes(self) -> list[str]:
-        """For each case, "" or why its readings are suspect or missing."""
-        why = "the readings miss every steady profile by {:.0f} sd; check them, and their stages"
-        notes = [why.format(misfit) if misfit > MISFIT else "" for misfit in self.misfit]
-        unread = "this case has no readings, so the meters are trusted"
-        return np.where(np.isnan(self.misfit), unread, notes).tolist()
+NO_READINGS = "this case has no readings, so the meters are trusted"
+# Stages closer than this share the model's errors, so they are sampled last.
+LEAST_SPACING = 3
+_FRONT_POSITIONS = np.linspace(-1, 1, 49)
 
 
 @dataclass(frozen=True)
 class Reconciled:
-    """What `reconcile` found. `aqueous` and `organic` are shaped (case, stage, element).
+    """What `reconcile` found.
 
-    `drift` has a row for each case: the true export fraction, `organic_fraction`; its excess over
-    the recorded flows', `drift`, with `drift_low` and `drift_high`; the readings' root-mean-square
-    `misfit`, in standard deviations; and a `note`.
+    Attributes
+    ----------
+    elements, aqueous, organic
+        The likeliest mole fractions, shaped (case, stage, element). They are NaN for a case that
+        the model refuses.
+    drift
+        A row for each case: the true export fraction, `organic_fraction`; its excess over the
+        recorded flows', `drift`, with `drift_low` and `drift_high`; the readings' root-mean-square
+        `misfit`, in standard deviations; and a `note`.
+    coverage
+        The probability that `band`, and the drift's range, hold the truth.
     """
 
     elements: tuple[str, ...]
@@ -58,9 +54,9 @@ class Reconciled:
     organic: np.ndarray
     drift: pd.DataFrame
     coverage: float
-    hybrid: "HybridCascade"
-    points: Points
-    exports: np.ndarray
+    _plant: "FittedPlant" = field(repr=False)
+    _points: Points = field(repr=False)
+    _drift: Drift = field(repr=False)
 
     @property
     def profiles(self) -> Profiles:
@@ -70,29 +66,36 @@ class Reconciled:
     @cached_property
     def band(self) -> tuple[Profiles, Profiles]:
         """The low and high profiles, for the uncertainty of both the drift and the model."""
-        model, n = self.hybrid, len(self.elements)
-        stages = range(1, model.n_stages + 1)
-        names = [f"{p}_{j}_{name}" for p in PHASES for j in stages for name in self.elements]
-        everything, ends = _named(model, names), np.empty((2, len(self.drift), len(names)))
-        for row, exports in enumerate(self.exports):
-            solution = _solve_at(model, self.points.take([row]), exports[None])
-            logit = model.respond(solution, everything)[0]
-            sd = model.respond(solution.take(slice(1)), everything, spread=True)[1]
-            assert sd is not None
-            sd = np.hypot(sd, UNMODELLED * logit[0])
-            reach = np.abs([logit.min(axis=0), logit.max(axis=0)] - logit[0])
-            reach = np.hypot(reach, ndtri(0.5 + self.coverage / 2) * sd)
-            ends[:, row] = expit(logit[0] + reach * [[-1], [1]])
-        low, high = ends.reshape(2, -1, 2, len(stages), n).swapaxes(1, 2)
-        return Profiles(self.elements, *low), Profiles(self.elements, *high)
+        plant, drift = self._plant, self._drift
+        stages = range(1, plant.n_stages + 1)
+        everything = plant.quantities(
+            [f"{phase}_{j}_{name}" for phase in PHASES for j in stages for name in self.elements]
+        )
+        lows, highs = np.full((2, len(self.drift), len(everything)), np.nan)
+        for case in np.flatnonzero(np.isfinite(self.aqueous[:, 0, 0])):
+            point = self._points.take([case])
+            drifts = np.array([[drift.median[case], drift.low[case], drift.high[case]]])
+            solution = solve_at(plant, point, point.export + drifts)
+            logits = plant.respond(solution, everything).logit
+            middle = plant.respond(solution.take([0]), everything, spread=True)
+            by_model = ndtri(0.5 + self.coverage / 2) * model_sd(middle.logit, middle.sd)[0]
+            by_model *= drift.inflation[case]
+            lows[case] = expit(logits[0] - np.hypot(logits[0] - logits.min(axis=0), by_model))
+            highs[case] = expit(logits[0] + np.hypot(logits.max(axis=0) - logits[0], by_model))
+
+        def as_profiles(values: np.ndarray) -> Profiles:
+            phases = values.reshape(-1, len(PHASES), len(stages), len(self.elements))
+            return Profiles(self.elements, *phases.swapaxes(0, 1))
+
+        return as_profiles(lows), as_profiles(highs)
 
 
 def reconcile(
     hybrid: "HybridCascade",
-    cases: pd.DataFrame,
-    readings: pd.DataFrame,
+    cases: Cases,
+    readings: pd.DataFrame | None = None,
     coverage: float = 0.9,
-    drift: float = DRIFT,
+    drift: float = USUAL_DRIFT,
 ) -> Reconciled:
     """Find each case's whole steady profile from a few readings, and the drift that explains them.
 
@@ -103,12 +106,15 @@ def reconcile(
     Parameters
     ----------
     hybrid, cases
-        A fitted `HybridCascade`, and the operating points as recorded.
+        A fitted `HybridCascade`, and the operating points as recorded. Assays in a case's row,
+        such as `aqueous_25`, are readings of that case. Each is as noisy as in training, unless a
+        column such as `aqueous_25_sd` says otherwise.
     readings
-        Columns `stage`, `phase`, `value` and `sd`, and with several cases `case`: an entry of the
-        cases' `case` column or else of their index. A value is the extracted elements' fraction of
-        the total, unless the columns `element` and `among` (such as Nd and Pr+Nd) say otherwise.
-        Per cents need a column `unit`, unless all are above 1.5. Blank values are left out.
+        More readings, in the columns `stage`, `phase`, `value` and `sd`, and with several cases
+        `case`: an entry of the cases' `case` column or else of their index. A value is the
+        extracted elements' fraction of the total, unless the columns `element` and `among` (such
+        as Nd and Pr+Nd) or `unit` (such as %) say otherwise. It may be a bound, such as "<0.01".
+        Blank values are left out.
         A photo model's `predict_table`, with 90 % intervals, joined to the photos' table, also
         serves: the phase is aqueous unless stated, and without intervals or `sd` the sd is 0.025.
     coverage
@@ -119,140 +125,101 @@ def reconcile(
     Returns
     -------
     Reconciled
-        The `profiles`, their `band` as (low, high), and the table `drift`.
+        The `profiles`, their `band` as (low, high), and the table `drift`. A case that the model
+        refuses gets NaN, and the cause in its note. So does every case, if the model's
+        `diagnosis_` says that the physics does not fit the plant.
     """
     if not (0 < coverage < 1 and 0 < drift < 1):
         raise ValueError(f"coverage is {coverage} and drift is {drift}; both must lie in (0, 1)")
-    points, faults = hybrid.points(cases)
-    raise_first(cases, faults)
-    taken = read_readings(readings, cases, hybrid)
-    belief = weigh(hybrid, points, hybrid.export_belief(cases), taken, coverage, drift)
-    solution = _solve_at(hybrid, points, belief.middle[:, None])
-    # Readings place the front; the export that puts it there is only as sure as the impurities.
-    strays = expit(hybrid.respond(solution, products(hybrid))[0] * [-1, 1])
-    stray = strays[:, 0] * belief.middle + strays[:, 1] * (1 - belief.middle)
-    slack = ndtri(0.5 + coverage / 2) * UNMODELLED / 2 * entr(stray)
-    found = belief.middle - points.export
-    columns = {
-        "organic_fraction": belief.middle,
-        "drift": found,
-        "drift_low": found - np.hypot(belief.middle - belief.low, slack),
-        "drift_high": found + np.hypot(belief.high - belief.middle, slack),
-        "misfit": belief.misfit,
-        "note": belief.notes,
+    table = as_table(cases)
+    plant, points = _checked(hybrid, table)
+    found, solution = place_fronts(hybrid, table, readings, coverage, drift)
+
+    refusals = model_refusals(hybrid, solution.points)
+    refusals = np.where(refusals == "", [FAULTS[status] for status in solution.status], refusals)
+    notes = np.where(np.isnan(found.misfit), NO_READINGS, found.objection)
+    answered = refusals == ""
+    numbers = {
+        "organic_fraction": points.export + found.median,
+        "drift": found.median,
+        "drift_low": found.low,
+        "drift_high": found.high,
     }
-    table, exports = pd.DataFrame(columns, cases.index), np.array(belief[:3])[[1, 0, 2]].T
-    return Reconciled(*hybrid.profiles_of(solution), table, coverage, hybrid, points, exports)
+    summary = pd.DataFrame(numbers, table.index)
+    summary.loc[~answered] = np.nan
+    summary = summary.assign(misfit=found.misfit, note=np.where(answered, notes, refusals).tolist())
+    profiles = plant.profiles(solution)
+    aqueous = np.where(answered[:, None, None], profiles.aqueous, np.nan)
+    organic = np.where(answered[:, None, None], profiles.organic, np.nan)
+    return Reconciled(profiles.elements, aqueous, organic, summary, coverage, plant, points, found)
+
+
+def place_fronts(
+    hybrid: "HybridCascade",
+    cases: pd.DataFrame,
+    readings: pd.DataFrame | None = None,
+    coverage: float = 0.9,
+    usual_drift: float = USUAL_DRIFT,
+) -> tuple[Drift, Solution]:
+    """Each case's drift, and its steady state at the likeliest. No case is refused."""
+    plant, points = _checked(hybrid, cases)
+    taken = gather_readings(hybrid, cases, readings)
+    meters = plant.export_belief(cases)
+    drift = estimate_drift(plant, points, meters.mean, meters.sd, taken, coverage, usual_drift)
+    return drift, solve_at(plant, points, (points.export + drift.median)[:, None])
 
 
 def best_stages(
     hybrid: "HybridCascade",
-    cases: pd.DataFrame,
+    cases: Cases,
     count: int = 3,
     sd: float = 0.002,
     phase: str = "aqueous",
-    drift: float = DRIFT,
+    drift: float = USUAL_DRIFT,
 ) -> pd.DataFrame:
     """Choose stages to sample, each the best addition to those before it.
 
-    The front may be anywhere that a drift of twice `drift` puts it, in any of the cases. Each row
-    gives a `stage`, and `export_sd`: how well readings of this `sd` then fix the export fraction,
-    as a geometric mean over the front's positions.
+    This is greedy Bayesian D-optimal design. A reading's Fisher information about the export
+    fraction is (slope / sd)². The front may be anywhere that a drift of twice `drift` puts it, in
+    any of the cases. Each row gives a `stage`, and `export_sd`: how well readings of this `sd` then
+    fix the export fraction, as a geometric mean over the front's positions.
     """
-    if not (sd > 0 and drift > 0 and 1 <= count <= hybrid.n_stages):
-        raise ValueError(f"sd and drift must be positive, and count from 1 to {hybrid.n_stages}")
-    points, faults = hybrid.points(cases)
-    raise_first(cases, faults)
-    cut, scale = _front(hybrid, points)
-    position = np.arcsinh(2 * drift / scale) * np.linspace(-1, 1, 49)
-    export = cut + scale * np.sinh(position)
-    shares = _named(hybrid, [f"{phase}_{j + 1}" for j in range(hybrid.n_stages)])
-    values = expit(hybrid.respond(_solve_at(hybrid, points, export), shares)[0])
+    plant, points = _checked(hybrid, as_table(cases))
+    if not (sd > 0 and drift > 0 and 1 <= count <= plant.n_stages):
+        raise ValueError(f"sd and drift must be positive, and count from 1 to {plant.n_stages}")
+    front = front_by_row(plant, points)
+    export = front.export(front.position(front.cut + 2 * drift) * _FRONT_POSITIONS)
+    stages = np.arange(1, plant.n_stages + 1)
+    shares = plant.quantities([f"{phase}_{stage}" for stage in stages])
+    values = expit(plant.respond(solve_at(plant, points, export), shares).logit)
     slopes = np.diff(values.reshape(*export.shape, -1), axis=1) / np.diff(export)[..., None]
-    information = np.nan_to_num(slopes.reshape(-1, hybrid.n_stages) / sd) ** 2
-    known, chosen = np.full((len(information), 1), drift**-2), dict[int, float]()
+    information = np.nan_to_num(slopes.reshape(-1, plant.n_stages) / sd) ** 2
+
+    precision = np.full((len(information), 1), drift**-2)
+    crowding = np.zeros(plant.n_stages)
+    chosen = []
     for _ in range(count):
-        left = np.exp(-np.log(known + information).mean(axis=0) / 2)
-        # Neighbouring stages share the model's errors, so they come last.
-        crowding = [max([0] + [3 - abs(j + 1 - k) for k in chosen]) for j in range(len(left))]
-        best = int(np.lexsort([left, crowding])[0])
-        known, chosen[best + 1] = known + information[:, [best]], left[best]
-    return pd.DataFrame({"stage": list(chosen), "phase": phase, "export_sd": chosen.values()})
+        export_sd = np.exp(-np.log(precision + information).mean(axis=0) / 2)
+        best = np.lexsort([export_sd, crowding])[0]
+        chosen.append({"stage": stages[best], "phase": phase, "export_sd": export_sd[best]})
+        precision = precision + information[:, [best]]
+        crowding = np.maximum(crowding, LEAST_SPACING - np.abs(stages - stages[best]))
+    return pd.DataFrame(chosen)
 
 
-def weigh(
-    hybrid: "HybridCascade",
-    points: Points,
-    meters: tuple[np.ndarray, np.ndarray],
-    readings: Readings | None,
-    coverage: float,
-    drift: float = DRIFT,
-) -> Belief:
-    """Combine the meters' mean and sd of the export fraction with the readings, by Bayes's rule."""
-    tails = np.array([0.5 - coverage / 2, 0.5, 0.5 + coverage / 2])
-    ends, misfits = meters[0] + np.outer(ndtri(tails), meters[1]), np.zeros(len(points.feed))
-    misfits[:] = 0 if readings is None else np.nan
-    if readings is None or not len(readings.row):
-        return Belief(ends[0], ends[1], ends[2], misfits)
-    rows, owner = np.unique(readings.row, return_inverse=True)
-    points, each = points.take(rows), np.arange(len(rows))
-    mean, width = meters[0][rows, None], np.hypot(meters[1][rows, None], drift)
-    cut, scale = _front(hybrid, points)
-    low, high = (np.arcsinh((end - cut) / scale) for end in (cut / 100, 0.99 + cut / 100))
-    nodes, fine, sd = np.linspace(0, 1, 17), np.linspace(0, 1, 513), readings.sd
-    # Each turn solves the cascade at a few positions, interpolates, and closes in on the likely.
-    for turn in range(3):
-        solution = _solve_at(hybrid, points, cut + scale * np.sinh(low + (high - low) * nodes))
-        logits = hybrid.respond(solution, readings.quantities)[0].reshape(len(rows), len(nodes), -1)
-        curves = pchip_interpolate(
-            nodes, np.nan_to_num(logits[owner, :, readings.which]), fine, axis=1
-        )
-        squares = np.zeros((len(rows), len(fine)))
-        np.add.at(squares, owner, ((expit(curves) - readings.value[:, None]) / sd[:, None]) ** 2)
-        misfit = squares.min(axis=1) / np.bincount(owner)
-        position = low + (high - low) * fine
-        export = cut + scale * np.sinh(position)
-        prior = np.log(np.cosh(position)) - 2.5 * np.log1p(((export - mean) / width) ** 2 / 4)
-        weights = softmax(prior - squares / (2 * np.maximum(misfit, 1)[:, None]), axis=1)
-        below = weights.cumsum(axis=1) - weights / 2
-        if turn == 0:
-            likeliest = _solve_at(hybrid, points, export[each, weights.argmax(axis=1), None])
-            logit, spread = hybrid.respond(likeliest, readings.quantities, spread=True)
-            # Repeated readings of one quantity share the model's error in it.
-            repeats = np.zeros(logit.shape)
-            np.add.at(repeats, (owner, readings.which), 1)
-            shared = spread * expit(logit) * expit(-logit) * np.sqrt(repeats)
-            sd = np.hypot(sd, shared[owner, readings.which])
-        margin = (high - low) / (32 if turn == 0 else 128)
-        low = np.maximum(low, position[each, (below > 1e-6).argmax(axis=1), None] - margin)
-        high = np.minimum(high, position[each, (below < 1 - 1e-6).sum(axis=1) - 1, None] + margin)
-    for k, row in enumerate(rows):
-        ends[:, row], misfits[row] = np.interp(tails, below[k], export[k]), np.sqrt(misfit[k])
-    return Belief(ends[0], ends[1], ends[2], misfits)
+def model_refusals(hybrid: "HybridCascade", points: Points) -> np.ndarray:
+    """For each point, "" or why the model has no ground to answer there."""
+    plant = hybrid.plant_
+    if plant.diagnosis.physics_fits:
+        return np.array(plant.refusals(points), dtype=object)
+    cause = plant.diagnosis.cause
+    likely = f" (likely cause: the {cause})" if cause not in ("", "unknown") else ""
+    why = f"the model's physics does not fit this plant's assays{likely}; mend that and fit again"
+    return np.full(len(points), why, dtype=object)
 
 
-def wanted_share(hybrid: "HybridCascade", points: Points) -> np.ndarray:
-    """The cut: the extracted elements' share of each feed."""
-    return points.feed @ np.isin(points.elements, hybrid.extracted)
-
-
-def products(hybrid: "HybridCascade") -> Quantities:
-    """The extracted elements' share of the organic and of the aqueous product."""
-    return _named(hybrid, [f"organic_{hybrid.n_stages}", "aqueous_1"])
-
-
-def _front(hybrid: "HybridCascade", points: Points) -> tuple[np.ndarray, np.ndarray]:
-    """The cut, and the flow of impurities when the export sits on it, each as a column."""
-    cut = np.clip(wanted_share(hybrid, points), 1e-6, 1 - 1e-6)[:, None]
-    stray = expit(-hybrid.respond(_solve_at(hybrid, points, cut), products(hybrid))[0][:, :1])
-    return cut, np.fmax(2 * stray * cut, 1e-12)
-
-
-def _solve_at(hybrid: "HybridCascade", points: Points, export: np.ndarray) -> Solution:
-    """Solve each point at each export fraction in its row."""
-    repeated = points.take(np.arange(len(export)).repeat(export.shape[1]))
-    return hybrid.solve(repeated.exporting(np.clip(export.ravel(), 1e-6, 1 - 1e-6)))
-
-
-def _named(hybrid: "HybridCascade", names: list[str]) -> Quantities:
-    return Quantities.named(names, hybrid.elements_, hybrid.extracted, hybrid.n_stages)
+def _checked(hybrid: "HybridCascade", cases: pd.DataFrame) -> tuple["FittedPlant", Points]:
+    check_is_fitted(hybrid)
+    points, faults = hybrid.plant_.points(cases)
+    raise_first(cases, faults)
+    return hybrid.plant_, points

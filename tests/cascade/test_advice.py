@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from book.kit.control import assayed, fitted
-from reelib.cascade import HybridCascade, VirtualPlant, advise
+from book.kit.didymium import assayed, fitted
+from reelib.cascade import HybridCascade, VirtualPlant, advise, simulate_dynamics
+from reelib.cascade.holding import hours_on_specification
 
 PLANT = VirtualPlant()
 CASES = PLANT.cases(12, seed=7).set_axis(range(24, 0, -2))
@@ -12,7 +13,7 @@ WIDE = {"extractant_limits": (0.2, 4), "scrub_limits": (0.2, 4)}
 
 @pytest.fixture(scope="module")
 def hybrid():
-    return fitted(PLANT, rows=300)
+    return fitted(PLANT, rows=200)
 
 
 def purities(cases, **flows):
@@ -38,7 +39,7 @@ def test_advice_is_pure_on_the_true_plant_and_a_tenth_less_extractant_cannot_be(
 
 def test_the_default_limits_hold_and_the_window_is_neither_too_wide_nor_too_narrow(hybrid):
     advice = advise(hybrid, CASES, 0.995)
-    for name, (low, high) in hybrid.flow_range_.items():
+    for name, (low, high) in hybrid.plant_.flow_range.items():
         assert advice[name].between(low, high).all()
         for edge in ("low", "high"):
             assert purities(advice, **{name: advice[f"{name}_{edge}"]}).min() >= 0.995
@@ -60,8 +61,65 @@ def test_flows_may_stray_by_their_tolerance_in_opposite_directions(hybrid):
         flows = {"extractant": advice.extractant * (1 + error), "scrub": advice.scrub * (1 - error)}
         assert purities(advice, **flows).min() >= 0.99
     loose = advise(hybrid, CASES[:2], 0.999, flow_tolerance=0.005)
-    assert not loose.feasible.any() and loose.note.str.contains("not with a margin").all()
+    assert (
+        not loose.feasible.any()
+        and loose.note.str.contains("no flows hold .* flows that stray").all()
+    )
     assert purities(loose).min() >= 0.999
+
+
+def test_the_accuracy_is_what_both_flows_can_be_off_at_once(hybrid):
+    advice = advise(hybrid, CASES[:4], 0.995)
+
+    def purity_when_off(times):
+        error = times * advice.flow_accuracy
+        flows = {"extractant": advice.extractant * (1 + error), "scrub": advice.scrub * (1 - error)}
+        return purities(advice, **flows).min(axis=0)
+
+    assert min(purity_when_off(1).min(), purity_when_off(-1).min()) >= 0.995
+    assert max(purity_when_off(2).max(), purity_when_off(-2).max()) < 0.995
+    assert advice.organic_fraction.between(advice.export_low, advice.export_high).all()
+
+
+def test_the_hours_on_specification_are_those_of_the_true_plant(hybrid):
+    advice = advise(hybrid, CASES[:2], 0.995).drop(columns=["organic_fraction", "aqueous_fraction"])
+    hours = hours_on_specification(hybrid, advice, 0.995, meter_error=0.005, holdup=2.0)
+    times, soonest = np.linspace(0, 2 * hours.max(), 80), np.inf
+    for error in (-0.005, 0.005):
+        off = advice.assign(
+            extractant=advice.extractant * (1 + error), scrub=advice.scrub * (1 - error)
+        )
+        run = simulate_dynamics(
+            off, times, 60, 2.0, advice, chemistry=PLANT.chemistry, tolerance=1e-3
+        )
+        worse = np.maximum(
+            run.organic[:, :, -1, :2].sum(axis=2), run.aqueous[:, :, 0, 2:].sum(axis=2)
+        )
+        soonest = np.minimum(soonest, np.where(worse > 0.005, times, np.inf).min(axis=1))
+    np.testing.assert_allclose(hours, soonest, rtol=0.25)
+    assert np.isinf(hours_on_specification(hybrid, advice, 0.995, meter_error=1e-5)).all()
+    assert hours_on_specification(hybrid, advice.assign(feasible=False), 0.995).isna().all()
+
+
+def test_each_case_may_have_its_own_limits(hybrid):
+    limits = np.array([[1.5, 3], [2.0, 3]])
+    advice = advise(hybrid, CASES[:2], 0.99, extractant_limits=limits, scrub_limits=(0.2, 4))
+    np.testing.assert_allclose(advice.extractant, [1.5, 2.0])
+
+
+def test_assays_in_a_cases_row_are_its_readings(hybrid):
+    assays = PLANT.assay(CASES, ["aqueous_1", "aqueous_15", "aqueous_45", "organic_60"], seed=3)
+    recorded = PLANT.meter(CASES, noise=0, bias=0.005)
+    advice = advise(hybrid, recorded.join(assays), 0.99)
+    assert advice.feasible.mean() > 0.8 and not set(assays) & set(advice)
+    assert purities(advice, scrub=advice.scrub / 1.005)[:, advice.feasible].min() >= 0.99
+
+
+def test_a_product_assay_that_no_profile_explains_forbids_advice(hybrid):
+    names = [f"aqueous_{stage}" for stage in range(3, 60, 2)]
+    assays = PLANT.assay(CASES[:2], names).assign(aqueous_1=0.02, organic_60=0.98)
+    advice = advise(hybrid, CASES[:2].join(assays), 0.995)
+    assert not advice.feasible.any() and advice.note.str.contains("aqueous_1|organic_60").all()
 
 
 def test_an_unreachable_purity_gives_the_best_that_can_be_reached(hybrid):
@@ -97,6 +155,7 @@ def test_readings_that_fit_no_profile_give_no_feasible_advice(hybrid):
     readings = assayed(PLANT, CASES[:1], [10, 50], 0.002).assign(stage=[50, 10])
     advice = advise(hybrid, CASES[:2], 0.99, readings)
     assert advice.feasible.tolist() == [False, True]
+    assert np.isnan(advice.scrub.iloc[0])
     assert "miss every" in advice.note.iloc[0] and "no readings" in advice.note.iloc[1]
 
 
@@ -105,7 +164,7 @@ def test_noisy_meters_and_missing_product_assays_are_owned_up_to():
     noisy = HybridCascade().fit(PLANT.meter(cases), PLANT.assay(cases))
     advice = advise(noisy, CASES[:2], 0.995)
     assert not advice.feasible.any() and not advice.purity_verified.any()
-    assert advice.note.str.contains("take readings.*unverified").all()
+    assert advice.note.str.contains("uncertain export.*take readings.*unverified").all()
 
 
 def test_an_impossible_row_gets_a_note_and_the_others_their_advice(hybrid):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from book.kit.control import PLANT, POINT, assayed, fitted
+from book.kit.didymium import PLANT, POINT, assayed, fitted
 from reelib.cascade import VirtualPlant, reconcile
 from reelib.cascade.readings import best_stages
 
@@ -46,8 +46,9 @@ def test_readings_find_the_meters_errors_and_the_band_covers(hybrid):
 def test_the_posterior_is_that_of_plain_integration(hybrid):
     reading = pd.DataFrame({"stage": [15], "phase": "aqueous", "value": 0.45, "sd": 0.08})
     drifts = np.linspace(-0.06, 0.02, 4001)
-    points = hybrid.points(CASE.loc[[0] * 4001].assign(scrub=POINT["scrub"] - drifts))[0]
-    nd = hybrid.profiles_of(hybrid.solve(points)).aqueous[:, 14, 1]
+    plant = hybrid.plant_
+    points = plant.points(CASE.loc[[0] * 4001].assign(scrub=POINT["scrub"] - drifts))[0]
+    nd = plant.profiles(plant.solve(points)).aqueous[:, 14, 1]
     weight = np.exp(-(((nd - 0.45) / 0.08) ** 2) / 2) * (1 + (drifts / 0.01) ** 2 / 4) ** -2.5
     expected = np.interp([0.05, 0.5, 0.95], weight.cumsum() / weight.sum(), drifts)
     found = reconcile(hybrid, CASE, reading).drift[["drift_low", "drift", "drift_high"]]
@@ -62,7 +63,7 @@ def test_the_posterior_is_that_of_plain_integration(hybrid):
         PHOTOS.assign(value="bottle", nd_percent=0.0),
         pd.concat([PHOTOS, pd.DataFrame([{"photo": "d.jpg", "stage": 50, "note": "too dark"}])]),
         pd.concat([PHOTOS.assign(sample=list("abc"))] * 4),
-        READINGS.assign(value=100 * READINGS.value, sd=0.2),
+        READINGS.assign(value=1e6 * READINGS.value, sd=2000, unit="ppm"),
         READINGS.assign(value=100 * READINGS.value, sd=0.2, unit="%"),
         READINGS.assign(value=1 - READINGS.value, element="Pr"),
         READINGS.assign(case=0.0, phase=" Aqueous").astype(str),
@@ -72,6 +73,27 @@ def test_the_posterior_is_that_of_plain_integration(hybrid):
 def test_every_form_of_the_same_readings_gives_the_same_drift(hybrid, table):
     expected = reconcile(hybrid, CASE, READINGS).drift.drift[0]
     assert reconcile(hybrid, CASE, table).drift.drift[0] == pytest.approx(expected, abs=2e-6)
+
+
+def test_assays_in_the_row_are_the_same_readings(hybrid):
+    row = {
+        f"aqueous_{stage}": value
+        for stage, value in zip(READINGS.stage, READINGS.value, strict=True)
+    }
+    row |= {f"{name}_sd": 0.002 for name in row}
+    found = reconcile(hybrid, POINT | row | {"organic_30": np.nan})
+    pd.testing.assert_frame_equal(found.drift, reconcile(hybrid, CASE, READINGS).drift)
+    with pytest.raises(ValueError, match="row 0, column aqueous_20: 72 is not a fraction"):
+        reconcile(hybrid, POINT | {"aqueous_20": 72})
+
+
+def test_a_bound_rules_out_one_side_only(hybrid):
+    found = {}
+    for bound in ("<0.3", ">0.3"):
+        profiles = reconcile(hybrid, POINT | {"aqueous_15": bound}).band
+        found[bound] = [end.aqueous[0, 14, 1] for end in profiles]
+    assert found["<0.3"][0] < 0.1 and found["<0.3"][1] < 0.33
+    assert found[">0.3"][0] > 0.27 and found[">0.3"][1] > 0.5
 
 
 @pytest.mark.parametrize("blank", [READINGS[:0], READINGS.assign(value=np.nan)])
@@ -111,7 +133,8 @@ def test_nd_in_prnd_is_not_taken_for_prnd_in_the_total(light):
         (READINGS.assign(stage=[10, 61, 40]), "row 1, column stage: '61'"),
         (READINGS.assign(phase="water"), "column phase: 'water'"),
         (READINGS.assign(sd=0), "column sd"),
-        (READINGS.assign(value=[0.2, 72, 0.9]), "row 1, column value: '72.0' is not a share"),
+        (READINGS.assign(value=[0.2, 72, 0.9]), "row 1, column value: '72.0' is not a fraction"),
+        (READINGS.assign(value=100 * READINGS.value, sd=0.2), "is not a fraction; add a column"),
         (READINGS.assign(value="high"), "column value: 'high'"),
         (READINGS.assign(case=1), "column case: '1'"),
         (READINGS.assign(element="Sm"), "column element: 'Sm'"),

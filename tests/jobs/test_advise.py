@@ -1,43 +1,81 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import reelib
-from reelib.cascade import units
-from tests.jobs.running import ASSAYS, MODELS, PLANT, in_plant_units, run
+from reelib.cascade import HybridCascade, units
+from tests.jobs.running import ASSAYS, MODELS, PLANT, in_plant_units, run, words
+
+CASES = PLANT.cases(2, seed=6).filter(regex="^(?!.*fraction)").assign(feed_stage=30)
 
 
 @pytest.fixture(scope="module")
-def fitted(tmp_path_factory):
-    cases, out = PLANT.cases(120), tmp_path_factory.mktemp("plant") / "out"
-    table = in_plant_units(cases).join(PLANT.assay(cases, ASSAYS).mul(100).add_suffix(" %"))
-    table.loc[table["aqueous_35 %"].idxmax(), "aqueous_35 %"] /= 10
-    page = run("fit-cascade", out, train=table, n_stages=60, extracted="PrNd", folds=2)
-    return out / "model.reelib", page, cases
+def model(tmp_path_factory):
+    trials, path = PLANT.cases(100).assign(feed_stage=30), tmp_path_factory.mktemp("m") / "m.reelib"
+    reelib.save(HybridCascade().fit(trials.assign(acid_mol_l=4), PLANT.assay(trials, ASSAYS)), path)
+    return path
 
 
-def test_no_example_value_stands_in(tmp_path):
-    with pytest.raises(ValueError, match="a hybrid"):
-        run("advise", tmp_path / "out", model=MODELS / "ColorSensor.reelib", cases=PLANT.cases(2))
+def true_purity(table):
+    ends = PLANT.assay(units.read_records(table).cases, ["aqueous_1", "organic_60"], noise=0)
+    return np.minimum(1 - ends.aqueous_1, ends.organic_60)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"model": MODELS / "ColorSensor.reelib"}, "needs a hybrid"),
+        ({"flow_tolerance": 0.5}, "flow_tolerance is a fraction"),
+        ({"purity": 0.2}, "above 50 %"),
+        ({"scrub_limits": "1,2", "scrub_l_min_limits": "5,9"}, "not both"),
+        ({"scrub_l_min_limits": "5,9"}, "needs the flows in L/min"),
+        ({"cases": CASES.assign(aqueous_70=0.5)}, "aqueous_70: the stages run from 1 to 60"),
+    ],
+)
+def test_a_bad_request_is_named_and_writes_nothing(model, tmp_path, given, message):
+    with pytest.raises(ValueError, match=message):
+        run("advise", tmp_path / "out", **{"model": model, "cases": CASES} | given)
     assert not (tmp_path / "out").exists()
 
 
-def test_advice_in_litres_meets_the_purity_on_the_true_plant(fitted, tmp_path):
-    cases = PLANT.cases(2, seed=6).filter(regex="^(?!.*fraction)")
-    table = in_plant_units(cases)
+def test_advice_in_litres_meets_the_purity_on_the_true_plant(model, tmp_path):
+    table = in_plant_units(CASES)
     table.loc[1, ["feed_l_min", "organic_l_min", "scrub_l_min"]] *= 1.1
     stages = [5, 15, 25, 35, 45, 55]
-    values = (
-        PLANT.assay(cases, [f"aqueous_{stage}" for stage in stages], noise=0).to_numpy().ravel()
-    )
-    readings = pd.DataFrame(dict(Case=np.repeat([1, 2], 6), Stage=stages * 2, Value=values))
+    values = PLANT.assay(CASES, [f"aqueous_{stage}" for stage in stages], noise=0).to_numpy()
+    readings = pd.DataFrame(dict(Case=np.repeat([1, 2], 6), Stage=stages * 2, Value=values.ravel()))
     readings = readings.assign(Phase="aqueous", SD=0.002)
     given = dict(cases=table, readings=readings, purity=99, organic_l_min_limits="100,200")
-    run("advise", tmp_path / "out", model=fitted[0], **given)
-    advice = reelib.read_table(tmp_path / "out/advice.csv")
-    assert advice.organic_l_min.between(100 - 1e-6, 200).all() and (advice.feasible == "True").all()
-    new = units.read_records(advice.drop(columns=["extractant", "scrub"])).cases
-    ends = PLANT.assay(new, ["aqueous_1", "organic_60"], noise=0)
-    assert (ends.aqueous_1 < 0.01).all() and (ends.organic_60 > 0.99).all()
+    run("advise", tmp_path / "out", model=model, **given)
+    advice = pd.read_csv(tmp_path / "out/advice.csv")
+    assert advice.organic_l_min.between(100 - 1e-6, 200).all() and advice.feasible.all()
+    assert (true_purity(advice.drop(columns=["extractant", "scrub"])) > 0.99).all()
     with pytest.raises(ValueError, match="readings.csv, column case"):
-        run("advise", tmp_path / "out", model=fitted[0], **given | {"readings": readings[:1]})
+        run("advise", tmp_path / "out", model=model, **given | {"readings": readings[:1]})
+
+
+def test_the_flows_as_printed_meet_the_purity_and_unmet_cases_come_first(model, tmp_path):
+    good = in_plant_units(CASES[:1]).assign(case="today")
+    table = pd.concat([good] * 22 + [good.assign(case="aged", beta_Pr_Ce=1.1)], ignore_index=True)
+    table["scrub (L/h)"] = 60 * table.pop("scrub_l_min")
+    given = dict(model=model, cases=table.drop(columns=["feed_stage", "acid_mol_l"]))
+    text = words(run("advise", tmp_path / "out", **given))
+    assert (
+        text.index("For aged: no flows") < text.index("For today") and "use the job track" in text
+    )
+    assert text.count("today |") == 3 * 22 and "acid_mol_l 4, feed_stage 30" in text
+    organic, scrub = re.search(r"organic to (\S+) L/min .*? scrub to (\S+) L/h", text).groups()
+    printed = good.assign(organic_l_min=float(organic), scrub_l_min=float(scrub) / 60)
+    assert true_purity(printed)[0] >= 0.999
+
+
+def test_assays_in_a_row_correct_a_biased_meter(model, tmp_path):
+    biased = in_plant_units(CASES.assign(scrub=CASES.scrub * 1.005))
+    table = biased.join(PLANT.assay(CASES, ASSAYS, seed=2).mul(100).add_suffix(" (%)"))
+    text = words(run("advise", tmp_path / "out", model=model, cases=table, purity="99%"))
+    advice = pd.read_csv(tmp_path / "out/advice.csv")
+    assert "judged from 8 readings" in text and advice.feasible.all()
+    true = biased.assign(organic_l_min=advice.organic_l_min, scrub_l_min=advice.scrub_l_min / 1.005)
+    assert (true_purity(true) >= 0.99).all()

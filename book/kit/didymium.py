@@ -1,4 +1,4 @@
-"""The Pr/Nd plant of the book's last part, and what is known about it."""
+"""A virtual plant that parts Pr from Nd (didymium), with a model of it and readings from it."""
 
 from collections.abc import Sequence
 
