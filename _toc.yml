@@ -27,6 +27,7 @@ parts:
   - caption: Closing the loop
     chapters:
       - file: book/control/readings
+      - file: book/control/unsteady
       - file: book/control/loop
   - caption: Your own data
     chapters:

@@ -146,3 +146,14 @@ def test_other_elements_run_and_impossible_plants_are_refused():
         RunningPlant(extracted=["Ce"])
     with pytest.raises(ValueError, match="two flows"):
         RunningPlant().run(1, lambda log: (np.nan, 1))
+
+
+def test_a_calm_plant_is_where_it_would_settle_and_an_upset_one_is_not():
+    plant = RunningPlant(disturbances=CALM)
+    flows = plant.run(1).log[FLOWS[1:]].iloc[0]
+    calm = plant.run(2, lambda log: flows)
+    assert calm.settled([48], window=24).aqueous == pytest.approx(
+        calm.profiles.aqueous[[48]], abs=1e-3
+    )
+    pushed = plant.run(2, lambda log: flows * [1.01, 1])
+    assert np.abs(pushed.settled([48], window=24).aqueous - pushed.profiles.aqueous[48]).max() > 0.5

@@ -80,6 +80,24 @@ class Run:
         least_per_feed = least / hours.feed_l_min[chosen].sum()
         return float(hours.organic_l_min.sum() / hours.feed_l_min.sum() / least_per_feed)
 
+    def settled(self, hours: Sequence[int], window: int = 1) -> Profiles:
+        """Where the plant would settle at each hour, on the true inflows of the last `window`."""
+        states, flows = [], self.hours[list(METERS)].to_numpy()
+        for hour in hours:
+            past = np.arange(max(hour - window, 0), hour)
+            battery, streams = _conditions(
+                self.plant, self.schedule, hour, flows[past].mean(axis=0)
+            )
+            inflows = [_conditions(self.plant, self.schedule, h, flows[h])[1] for h in past]
+            feeds, organics, scrubs = flows[past].T
+            streams = streams._replace(
+                feed_mol_l=np.average([it.feed_mol_l for it in inflows], axis=0, weights=feeds),
+                soap_mol_l=np.average([it.soap_mol_l for it in inflows], weights=organics),
+                acid_mol_l=np.average([it.acid_mol_l for it in inflows], weights=scrubs),
+            )
+            states.append(steady.settle(battery, streams, self.settlers[hour]))
+        return mole_fractions(self.plant.elements, np.array(states))
+
     def _running(self, from_day: float) -> pd.DataFrame:
         return self.hours[(self.hours.day >= from_day) & (self.hours.feed_l_min > 0)]
 
