@@ -1,12 +1,18 @@
 """How each column of the user's files was read, and the way back to the user's units."""
 
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from reelib.io import units
+from reelib.io.columns import is_of_sample
 from reelib.io.units import Unit
 
+# Past this many assays, the account gives a row to each element and not to each stage.
+MOST_ASSAYS_LISTED = 24
 # For each meter's column, the word by which a header with another unit names it.
 _STREAMS = {"feed_l_min": "feed", "organic_l_min": "organic", "scrub_l_min": "scrub"}
 
@@ -34,9 +40,9 @@ class Account:
     tags and sheets that reelib has no name for.
     """
 
-    columns: list[ColumnRead]
-    queries: list[str]
-    unused: list[str]
+    columns: list[ColumnRead] = field(default_factory=list)
+    queries: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
 
     def table(self) -> pd.DataFrame:
         """A row of text for each column read: its file, header, name, unit, range and count."""
@@ -49,7 +55,7 @@ class Account:
                 "range": _range(column),
                 "values": _counts(column),
             }
-            for column in self.columns
+            for column in _condensed(self.columns)
         ]
         table = pd.DataFrame(rows, columns=["file", "column", "read as", "unit", "range", "values"])
         return table if table["file"].nunique() > 1 else table.drop(columns="file")
@@ -79,6 +85,41 @@ class Account:
                     suffix = str(header).removeprefix(name)
                     columns[f"{stream}{suffix} ({unit.label})"] = unit.from_standard(values)
         return pd.DataFrame(columns, answers.index)
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """Names for a message, which stays short however many there are.
+
+    >>> listed(range(12), most=2)
+    '0, 1 and 10 more'
+    """
+    shown = ", ".join(str(name)[:40] for name in names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def _condensed(columns: list[ColumnRead]) -> list[ColumnRead]:
+    """The columns, with a survey's many stages taken together for each phase and element."""
+    if sum(is_of_sample(column.name) for column in columns) <= MOST_ASSAYS_LISTED:
+        return columns
+    groups: dict[object, list[ColumnRead]] = {}
+    for number, column in enumerate(columns):
+        like = column.file, re.sub(r"\d+", "", column.name), column.unit
+        groups.setdefault(like if is_of_sample(column.name) else number, []).append(column)
+    return [_together(group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _together(group: list[ColumnRead]) -> ColumnRead:
+    first, last = group[0], group[-1]
+    return replace(
+        first,
+        header=f"{first.header} and {len(group) - 1} like it",
+        name=f"{first.name} … {last.name}",
+        count=sum(column.count for column in group),
+        low=pd.Series([column.low for column in group]).min(),
+        high=pd.Series([column.high for column in group]).max(),
+        bounds=sum(column.bounds for column in group),
+        status_words=dict(sum((Counter(column.status_words) for column in group), Counter())),
+    )
 
 
 def _range(column: ColumnRead) -> str:

@@ -1,12 +1,17 @@
 """Assay values as a laboratory reports them: a number, a bound such as "<0.01", or nothing."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+BELOW, EXACT, ABOVE = -1, 0, 1
 
-class Assays(NamedTuple):
+
+@dataclass(frozen=True)
+class Assays:
     """Assays by row and output. `side` is -1 for "<value", +1 for ">value" and 0 otherwise."""
 
     names: list[str]
@@ -16,7 +21,7 @@ class Assays(NamedTuple):
     @property
     def exact(self) -> np.ndarray:
         """The values, with each bound counted as an assay that was not taken."""
-        return np.where(self.side == 0, self.values, np.nan)
+        return np.where(self.side == EXACT, self.values, np.nan)
 
 
 def read_assays(y: Any) -> Assays:
@@ -26,19 +31,49 @@ def read_assays(y: Any) -> Assays:
     array([-1,  0,  0])
     """
     table = pd.DataFrame(y)
-    values, side = np.empty(table.shape), np.zeros(table.shape, dtype=int)
+    values, side = np.full(table.shape, np.nan), np.zeros(table.shape, dtype=int)
     for j, (name, column) in enumerate(table.items()):
-        numbers = column
-        if not pd.api.types.is_numeric_dtype(column):
-            text = column.astype("string").str.strip().fillna("")
-            side[:, j] = text.str.match("[>≥]").astype(int) - text.str.match("[<≤]").astype(int)
-            numbers = pd.to_numeric(text.str.lstrip("<>≤≥= "), errors="coerce")
-            column = text.mask(text == "")
-        values[:, j] = numbers.to_numpy(dtype=float, na_value=np.nan)
-        bad = np.flatnonzero(column.notna().to_numpy() & ~np.isfinite(values[:, j]))
-        if bad.size:
+        rows = np.flatnonzero(column.notna())
+        if pd.api.types.is_numeric_dtype(column):
+            values[:, j] = column.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            text = np.array([str(cell).strip() for cell in column.iloc[rows]], dtype=object)
+            rows, text = rows[text != ""], text[text != ""]
+            values[rows, j], side[rows, j] = split_bounds(text.tolist())
+        for row in rows[~np.isfinite(values[rows, j])]:
             raise ValueError(
-                f"row {table.index[bad[0]]}, column {name}: '{column.iloc[bad[0]]}' is not an "
+                f"row {table.index[row]}, column {name}: '{str(column.iloc[row])[:60]}' is not an "
                 "assay; give a number, a bound such as <0.01, or leave it blank"
             )
     return Assays([str(name) for name in table.columns], values, side)
+
+
+def split_bounds(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's number, or NaN if it has none, and the side of it on which the value lies."""
+    first = np.array(cells, dtype="U1")
+    side = ABOVE * np.isin(first, [">", "≥"]) + BELOW * np.isin(first, ["<", "≤"])
+    return np.array([_number(cell) for cell in cells], dtype=float), side.astype(np.int8)
+
+
+def join_bounds(values: pd.Series, side: pd.Series) -> pd.Series:
+    """The inverse of `split_bounds`: numbers, with each bound as text.
+
+    >>> join_bounds(pd.Series([0.01, 0.2]), pd.Series([-1, 0])).tolist()
+    ['<0.01', 0.2]
+    """
+    is_bound = ((side != EXACT) & values.notna()).to_numpy()
+    if not is_bound.any():
+        return values
+    cells = values.to_numpy(dtype=object, copy=True)
+    cells[is_bound] = [
+        f"{'<' if sign == BELOW else '>'}{value:.12g}"
+        for value, sign in zip(values[is_bound], side[is_bound], strict=True)
+    ]
+    return pd.Series(cells, values.index, name=values.name, dtype=object)
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.lstrip("<>≤≥= ")) if cell and "_" not in cell else np.nan
+    except ValueError:
+        return np.nan

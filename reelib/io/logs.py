@@ -1,72 +1,175 @@
 """A plant's log: any number of files and sheets, joined into one table in standard units."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from reelib.io import cells
 from reelib.io import columns as names
-from reelib.io.account import Account, ColumnRead
-from reelib.io.assays import read_assays
-from reelib.io.elements import oxide_mass
-from reelib.io.tables import read_sheet, write_csv
+from reelib.io import compositions, joins, layout, missing, sources
+from reelib.io.account import Account, listed
+from reelib.io.assays import join_bounds
+from reelib.io.files import naming, split_sheet
+from reelib.io.log_parts import Part, PartReader
+from reelib.io.queries import implausible
+from reelib.io.renaming import Columns, Renaming
 
 
 @dataclass(frozen=True)
 class Log:
-    """A log, with the account of how its files were read."""
+    """A log, with the account of how its files were read.
+
+    The table's index names its rows in messages: a lone wide table's row numbers, or else each
+    row's time or case where those are all different.
+    """
 
     table: pd.DataFrame
     account: Account
+    renaming: Renaming
 
     def held(self) -> pd.DataFrame:
-        """The table with each row's operating point filled in from the last one recorded."""
-        operating = [name for name in self.table if names.is_operating(name)]
-        return self.table.assign(**self.table[operating].ffill())
+        """The table with each row's operating point filled in from the last one recorded.
+
+        Rows that have a `case` take only from their own case, and rows with no time from none.
+        """
+        operating = self.table[[name for name in self.table if names.is_operating(name)]]
+        if "case" in self.table and self.table["case"].notna().all():
+            return self.table.assign(**operating.groupby(self.table["case"]).ffill())
+        return self.table.assign(**operating.ffill()) if "time" in self.table else self.table
 
     def require(self, needed: Sequence[str], draft: str | Path | None = None) -> None:
-        """Stop if a column is missing, and write a draft of the `columns` file to `draft`."""
-        if missing := [name for name in needed if name not in self.table]:
-            if draft:
-                write_csv(pd.DataFrame({"header": self.account.unused, "name": ""}), draft)
-            raise ValueError(f"there is no column {missing[0]}")
+        """Stop if a column is missing, and write a draft of the `columns` file to `draft`.
+
+        Besides names, "feed" asks for the feed's composition, and "assay" for any assay.
+        """
+        missing.require(needed, list(self.table), self.account.unused, self.renaming, draft)
+        if "time" in needed and pd.api.types.is_numeric_dtype(self.table["time"]):
+            raise ValueError(
+                "column time: it holds plain numbers; say what they count, as in 'time (h)', "
+                "'time (unix)' or 'time (excel)', in the header or in `columns`"
+            )
 
 
 def read_log(
-    *files: str | Path,
-    columns: Mapping[str, str] | str | Path | None = None,
-    encoding: str | None = None,
+    *files: str | Path, columns: Columns = None, encoding: str | None = None
 ) -> pd.DataFrame:
-    """Read a plant's files into one table, sorted by `time`, in the standard columns and units."""
-    return open_log(files, columns=columns, encoding=encoding).table.reset_index(drop=True)
+    """Read a plant's files into one table, sorted by `time`, in the standard columns and units.
+
+    Every sheet of every file is read, long tables are pivoted, and all are joined on `time` or
+    `case`. Flows become L/min, strengths mol/L, and compositions mole fractions, with a bound
+    such as "<0.01" as text. A blank is "not recorded". A time comes twice where two values of one
+    column share it. Columns that reelib has no name for are left out; they, and values that no
+    plant has, give a warning.
+
+    Parameters
+    ----------
+    *files
+        CSV, TSV or Excel files, or a photo model's predictions. "lab.xlsx#March" is one sheet.
+    columns
+        Your headers or tags, each with a standard name and a unit, as in
+        ``{"FIC-204.PV": "scrub (m3/h)"}``; or a file with the two in its first two columns.
+    encoding
+        That of the text files that are not UTF-8, such as "gbk" or "cp1252".
+
+    Raises
+    ------
+    ValueError
+        Where a file can be read in two ways, or not at all. It names the file, row and column.
+    """
+    log = open_log(files, columns=columns, encoding=encoding)
+    unused = log.account.unused
+    if unused and not len(log.table):
+        log.require([missing.ASSAY])
+    notes = [f"Not recognised, and left out: {listed(unused)}. Name them in `columns`."]
+    for query in log.account.queries + notes * bool(unused):
+        warnings.warn(query, stacklevel=2)
+    return log.table.reset_index(drop=True)
 
 
 def open_log(
-    files: str | Sequence[str | Path],
-    columns: Mapping[str, str] | str | Path | None = None,
+    files: str | Path | Sequence[str | Path],
+    columns: Columns = None,
     encoding: str | None = None,
     numeric: Collection[str] = (),
 ) -> Log:
-    """Read a log for a job. `files` may be one text, with commas between the paths."""
-    if columns or encoding:
-        raise NotImplementedError("columns and encoding are not read yet")
-    tables, read, unused = [], [], []
-    for file in files.split(",") if isinstance(files, str) else files:
-        table = read_sheet(file, numeric).values
-        unused += [name for name in table if not names.known(name) and name not in numeric]
-        table = table.drop(columns=unused, errors="ignore")
-        for name in table.columns.difference(names.OTHERS, sort=False):
-            values = pd.Series(read_assays(table[name]).values[:, 0])
-            extent = values.count(), values.min(), values.max()
-            read.append(ColumnRead(Path(file).name, name, name, None, *extent))
-        oxides = [name for name in table if name.startswith("oxide_")]
-        moles = table[oxides] / [oxide_mass(name[6:]) for name in oxides]
-        feed = moles.div(moles.sum(axis=1), axis=0).rename(columns=lambda n: f"feed_{n[6:]}")
-        table = table.drop(columns=oxides).assign(**feed)
-        tables.append(table.assign(time=cells.times(table["time"])) if "time" in table else table)
-    joined = tables[0]
-    if len(tables) > 1:
-        joined = pd.concat(tables).groupby("time", as_index=False).first()
-    return Log(joined, Account(read, [], unused))
+    """Read a log for a job. `files` may be one text, with commas between the paths.
+
+    The columns of the user's own that are named in `numeric` are kept, and must be there.
+    """
+    renaming = sources.read_renaming(columns, encoding)
+    account = Account()
+    parts = []
+    for path in _paths(files):
+        parts += _read_file(path, renaming, encoding, numeric, account)
+    table = joins.join(_in_standard_units(parts, account))
+    table = compositions.with_strengths(table, hold="time" in table)
+    if "loading_mol_l" in table:
+        table = table.drop(columns=names.SAPONIFICATION, errors="ignore")
+    account.queries.extend(implausible(table))
+    account.unused[:] = dict.fromkeys(account.unused)
+    log = Log(table, account, renaming)
+    log.require(list(numeric))
+    return log
+
+
+def _paths(files: str | Path | Sequence[str | Path]) -> list[str | Path]:
+    if isinstance(files, str) and not split_sheet(files)[0].is_file():
+        files = [name.strip() for name in files.split(",") if name.strip()]
+    paths = [files] if isinstance(files, str | Path) else list(files)
+    if not paths:
+        raise ValueError("give one or more files")
+    for path in paths:
+        if not isinstance(path, str | Path):
+            raise TypeError(f"give each file as its own path, not as a {type(path).__name__}")
+    return paths
+
+
+def _read_file(
+    path: str | Path,
+    renaming: Renaming,
+    encoding: str | None,
+    numeric: Collection[str],
+    account: Account,
+) -> list[Part]:
+    """The tables in a file. A workbook's sheets of notes and the like are passed over."""
+    file = split_sheet(path)[0]
+    with naming(path):
+        grids = sources.open_grids(path, renaming, encoding)
+    hits = [layout.best_likeness(grid, renaming)[0] for grid in grids]
+    parts = []
+    for grid, n_known in zip(grids, hits, strict=True):
+        label = f"{file.name}#{grid.sheet}" if grids[1:] else Path(path).name
+        with naming(label):
+            try:
+                body = layout.find_table(grid, renaming)
+            except ValueError as error:
+                if n_known >= min(2, max(hits)):
+                    raise
+                if n_known:
+                    account.queries.append(f"{label} was left out: {error}.")
+                continue
+            title = grid.sheet if grids[1:] else file.stem
+            parts += PartReader(label, title, renaming, numeric, account).read(body)
+    return parts
+
+
+def _in_standard_units(parts: list[Part], account: Account) -> list[joins.Table]:
+    """Convert each table, the feed's first, since the others' conversions may need it."""
+    for number, part in enumerate(parts):
+        with naming(part.file):
+            measures, queries = compositions.convert_feed(part.measures)
+        parts[number] = replace(part, measures=measures)
+        account.queries.extend(f"{part.file}: {query}" for query in queries)
+    feed = compositions.Feed.of(one for part in parts for one in part.measures)
+    tables = []
+    for part in parts:
+        with naming(part.file):
+            measures, queries = compositions.convert_others(part.measures, feed)
+        account.queries.extend(f"{part.file}: {query}" for query in queries)
+        values = {one.name: join_bounds(one.values, one.side) for one in measures}
+        joins.check_size(len(part.others), len(values))
+        rows = pd.concat([part.others, pd.DataFrame(values, part.others.index)], axis=1)
+        tables.append(joins.Table(part.file, rows, part.is_wide, part.has_zone))
+    return tables

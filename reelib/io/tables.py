@@ -1,282 +1,254 @@
-"""CSV, TSV and Excel tables as people save them, and CSV files that are safe to open."""
+"""One table, from a CSV, TSV or Excel file as people save it."""
 
-import csv
-import io
-import re
-import zipfile
-from collections.abc import Collection
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import charset_normalizer
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from reelib.io import cells, columns
+from reelib.io import columns as names
+from reelib.io import compositions, dates, layout, missing, sources, units
+from reelib.io.account import Account, ColumnRead, listed
+from reelib.io.assays import join_bounds
+from reelib.io.columns import Meaning
 from reelib.io.files import naming, split_sheet
+from reelib.io.grids import Grid
+from reelib.io.measures import Measure, Source, read_measure, settle_unmarked
+from reelib.io.queries import implausible
+from reelib.io.renaming import Columns, Renaming
+from reelib.io.vocabulary import parse_phrase
+from reelib.io.writing import write_csv
 
-MAX_BYTES = 200_000_000
-MAX_ROWS = 1_000_000
-MAX_CELLS = 20_000_000
-HEADER_WITHIN = 50
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?%?\s*")
-_LABEL = re.compile(r"^(?:\+|0\d|\d{16,}$)|[%<>≤≥]", re.M)
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|合计|总计|平均值?)\W*", re.I)
-
-Rows = list[list[str]]
+__all__ = ["Sheet", "read_sheet", "read_table", "write_csv"]
 
 
-class Sheet(NamedTuple):
-    """A table, labelled by the row numbers that a spreadsheet shows for its file.
+@dataclass(frozen=True)
+class Sheet:
+    """A table in standard units, labelled by the row numbers that a spreadsheet shows for it.
 
-    `written` has the same cells as text, to be passed on unchanged. `per_cent` names the columns
-    that were marked with a % sign, and are fractions in `values`.
+    `written` has the file's cells as text, to be passed on unchanged, and `headers` has the
+    header, with its unit, under which each of those columns is written back.
     """
 
     values: pd.DataFrame
     written: pd.DataFrame
-    per_cent: list[str]
+    headers: dict[str, str]
+    account: Account
+    renaming: Renaming
 
     def beside(self, results: pd.DataFrame) -> pd.DataFrame:
         """The file's rows, then the results. A column whose name they take gains `_given`."""
-        taken = [*self.written, *results]
+        taken = {*self.headers.values(), *results}
 
-        def free(name: str) -> str:
-            return free(f"{name}_given") if name in taken else name
+        def free(header: str) -> str:
+            return free(f"{header}_given") if header in taken else header
 
-        marked = self.written.rename(columns={name: f"{name} %" for name in self.per_cent})
-        return marked.rename(columns={name: free(name) for name in results}).join(results)
+        headers = {
+            name: free(header) if name in results or header in results else header
+            for name, header in self.headers.items()
+        }
+        return self.written.rename(columns=headers).join(results)
+
+    def require(self, needed: Sequence[str], draft: str | Path | None = None) -> None:
+        """Stop if a column is missing, and write a draft of the `columns` file to `draft`."""
+        missing.require(needed, list(self.values), self.account.unused, self.renaming, draft)
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
+def read_table(
+    path: str | Path, columns: Columns = None, encoding: str | None = None
+) -> pd.DataFrame:
     """Read a CSV, TSV or Excel table, or raise a ValueError that names the file, row and column.
 
-    Title rows and blank rows are skipped, reelib's columns get their usual names whatever their
-    spelling, `time` becomes dates, and `photo` is resolved against the file's folder. A bound such
-    as "<0.01" stays text, as do labels such as "007". Give "assays.xlsx#March" to choose a sheet.
+    Titles, blank rows and footers are skipped. reelib's columns get their standard names and
+    units, `time` becomes dates, and `photo` is resolved against the file's folder. A bound such
+    as "<0.01" stays text, as do labels such as "007". Your own columns are kept. A value that no
+    plant has gives a warning.
+
+    Parameters
+    ----------
+    path
+        The file. "assays.xlsx#March" chooses a sheet.
+    columns, encoding
+        As for `read_log`.
     """
-    sheet = read_sheet(path)
-    if "time" in sheet.values:
-        with naming(path):
-            sheet.values["time"] = cells.times(sheet.values["time"])
+    sheet = _read(path, (), columns, encoding, needs_time=True)
+    for query in sheet.account.queries:
+        warnings.warn(query, stacklevel=2)
     return sheet.values.reset_index(drop=True)
 
 
-def read_sheet(path: str | Path, numeric: Collection[str] = ()) -> Sheet:
-    """Read a table for a job. The columns named in `numeric` must be there, and hold numbers."""
-    file, tab = split_sheet(path)
+def read_sheet(
+    path: str | Path,
+    numeric: Collection[str] = (),
+    columns: Columns = None,
+    encoding: str | None = None,
+) -> Sheet:
+    """Read a table for a job. The columns named in `numeric` must be there, and hold numbers.
+
+    A `time` that cannot be read stays text, since not every job needs it.
+    """
+    return _read(path, numeric, columns, encoding, needs_time=False)
+
+
+def _read(
+    path: str | Path,
+    numeric: Collection[str],
+    columns: Columns,
+    encoding: str | None,
+    needs_time: bool,
+) -> Sheet:
+    renaming = sources.read_renaming(columns, encoding)
+    file = split_sheet(path)[0]
     with naming(path):
-        if file.stat().st_size > MAX_BYTES:
-            raise ValueError(f"the file is over the limit of {MAX_BYTES // 10**6} MB; split it")
-        is_workbook = file.suffix.lower() in WORKBOOKS
-        rows, separator = (_workbook_rows(file, tab), "") if is_workbook else _text_rows(file)
-        written = _body(rows)
-        headers, known = list(written), columns.recognise(list(written))
-        asked = {columns.key(name): name for name in numeric}
-        names = [asked.get(columns.key(h)) or k or h for h, k in zip(headers, known, strict=True)]
-        if twice := [h for h, name in zip(headers, names, strict=True) if names.count(name) > 1]:
-            raise ValueError(f"the columns {' and '.join(twice)} share a name; rename one")
-        if missing := [name for name in numeric if name not in names]:
-            raise ValueError(f"there is no column {missing[0]}; it has {', '.join(headers)}")
-        written.columns = names
-
-        measured = {*known} - {"", *columns.OTHERS, *columns.BOX} | {*numeric}
-        measured |= {*columns.BOX} if "photo" in names else set()
-        measured |= {"stage", "value", "sd"} if "phase" in names else set()
-        usual = _usual_marks(written, measured, separator)
-        values, per_cent = {}, []
-        for header, name in zip(headers, names, strict=True):
-            if name not in measured:
-                written[name], values[name] = _own_column(written[name], usual)
-                continue
-            written[name] = cells.with_points(written[name], usual)
-            if _in_per_cent(written[name], header) and columns.is_fraction(name):
-                per_cent.append(name)
-            values[name] = cells.numbers(written[name], 100 if name in per_cent else 1)
-    if "photo" in names:
-        paths = written["photo"].str.strip().str.strip('"').str.replace("\\", "/")
+        grid = _only_table(sources.open_grids(path, renaming, encoding), renaming, file)
+        body = layout.find_table(grid, renaming)
+        sheet = _Reader(body, renaming, numeric, Path(path).name).read(needs_time)
+    if "photo" in sheet.values:
+        paths = sheet.written["photo"].str.strip().str.strip('"').str.replace("\\", "/")
         folder = file.absolute().parent
-        values["photo"] = paths.where(paths != "").map(lambda p: str(folder / p), "ignore")
-    return Sheet(pd.DataFrame(values), written, per_cent)
+        sheet.values["photo"] = paths.where(paths != "").map(lambda p: str(folder / p), "ignore")
+    return sheet
 
 
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: Any) -> Any:
-        runs = isinstance(cell, str) and re.match(r"\s*[-=+@]\s*\S", cell)
-        return f"'{cell}" if runs and not _NUMBER.fullmatch(cell) else cell
-
-    words = table.select_dtypes(exclude=["number", "bool", "datetime"])
-    safe = table.copy(deep=False)
-    for name, column in words.items():
-        safe[name] = column.map(inert)
-    # Excel takes a file for UTF-8 only if it has a byte-order mark.
-    plain = "".join(map(str, [*table, *words.to_numpy().ravel()])).isascii()
-    safe.rename(columns=inert).to_csv(
-        path, index=False, lineterminator="\r\n", encoding="utf-8" if plain else "utf-8-sig"
-    )
-
-
-def _text_rows(file: Path) -> tuple[Rows, str]:
-    # A table has few words among its numbers, and the default five short samples miss them.
-    text = charset_normalizer.from_path(
-        file, steps=1, chunk_size=100_000, threshold=1, cp_isolation=ENCODINGS
-    ).best()
-    if text is None or "\0" in str(text):
-        raise ValueError("this is not a table; save it as CSV (UTF-8) or as .xlsx")
-
-    def top(separator: str) -> Rows:
-        lines = list(islice(io.StringIO(str(text)[:500_000], newline=""), HEADER_WITHIN))
-        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-
-    rows: Rows = []
-    try:
-        separator = max(",;\t", key=lambda mark: max(map(_likeness, top(mark)), default=()))
-        lines = io.StringIO(str(text), newline="")
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-            rows.append(row)
-            _check_size(len(rows), len(row))
-    except csv.Error as error:
-        raise ValueError(f"row {len(rows) + 1}: {error}; look for a stray quote") from error
-    return rows, separator
-
-
-def _workbook_rows(file: Path, tab: str) -> Rows:
-    try:
-        _check_packed_size(file)
-        with file.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            if tab and tab not in book.sheet_names:
-                raise ValueError(f"there is no such sheet; it has {', '.join(book.sheet_names)}")
-            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            found = {}
-            for name in [tab] if tab else shown:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-                _check_size(sheet.total_height, sheet.total_width)
-                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                if text := [list(map(_cell_text, row)) for row in rows]:
-                    found[name] = text
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"the workbook cannot be read ({error}); save it again") from error
-    hits = {name: max(map(_likeness, rows[:HEADER_WITHIN]))[0] for name, rows in found.items()}
-    likely = [name for name in found if hits[name] >= min(2, max(hits.values()))]
+def _only_table(grids: list[Grid], renaming: Renaming, file: Path) -> Grid:
+    hits = [layout.best_likeness(grid, renaming)[0] for grid in grids]
+    likely = [grid for grid, n in zip(grids, hits, strict=True) if n >= min(2, max(hits))]
     if len(likely) > 1:
         raise ValueError(
-            f"the sheets {', '.join(likely)} each hold a table; choose one, as in "
-            f"{file.name}#{likely[0]}"
+            f"the sheets {listed([grid.sheet for grid in likely])} each hold a table; choose one, "
+            f"as in {file.name}#{likely[0].sheet}"
         )
-    return found[likely[0]] if likely else []
+    return likely[0]
 
 
-def _check_packed_size(file: Path) -> None:
-    """Refuse a small workbook that would unpack, or spread over the grid, past the limits."""
-    if not zipfile.is_zipfile(file):
-        return
-    with zipfile.ZipFile(file) as archive:
-        if sum(part.file_size for part in archive.infolist()) > 5 * MAX_BYTES:
-            raise ValueError(f"the workbook unpacks to over {5 * MAX_BYTES // 10**6} MB; split it")
-        for name in archive.namelist():
-            start = archive.open(name).read(4096) if "worksheets/" in name else b""
-            if corner := re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', start):
-                width = sum((c - 64) * 26**i for i, c in enumerate(corner[1][::-1]))
-                _check_size(int(corner[2]), width)
+class _Reader:
+    """Gives each column of a table its name, and reads it as what it is."""
 
-
-def _check_size(height: int, width: int) -> None:
-    if height > MAX_ROWS + HEADER_WITHIN or height * width > MAX_CELLS:
-        raise ValueError(f"the table is over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells")
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a value
-
-
-def _likeness(row: list[str]) -> tuple[int, int]:
-    """How much a row looks like the header: its known names, then its words less its numbers."""
-    words = [cell for cell in row if cell.strip()]
-    score = len(words) - 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in words)
-    return sum(map(bool, columns.recognise(words))), score if words else -MAX_CELLS
-
-
-def _body(rows: Rows) -> pd.DataFrame:
-    """The rows under the header, as text."""
-    filled = {number: row for number, row in enumerate(rows, 1) if "".join(row).strip()}
-    if not filled:
-        raise ValueError("the file is empty")
-    top = max(islice(filled, HEADER_WITHIN), key=lambda number: _likeness(filled[number]))
-    header = [cell.strip() for cell in filled[top]]
-    if _likeness(header) <= (0, 0):
-        raise ValueError(f"none of the first {HEADER_WITHIN} rows holds the columns' names")
-    body = {number: row for number, row in filled.items() if number > top}
-    if not body:
-        raise ValueError(f"there are no rows under the header in row {top}")
-    named = max(j for j, name in enumerate(header, 1) if name)
-    for number, row in islice(filled.items(), len(filled) - len(body) - 1):
-        if _likeness(row) < (0, 0) and sum(map(bool, row)) >= named:
-            raise ValueError(f"row {number}: it holds data, but the header is below, in row {top}")
-    width = max(len(header), min(map(len, body.values())))
-    for number, row in body.items():
-        if len(row) < named:
-            raise ValueError(
-                f"row {number}, column {header[len(row)]}: the row ends before this column; "
-                "add its missing separators, or delete it if it is a note"
+    def __init__(
+        self, body: layout.Body, renaming: Renaming, numeric: Collection[str], file: str
+    ) -> None:
+        self.text, self.renaming, self.numeric = body.text, renaming, numeric
+        self.account = Account(queries=[*body.queries])
+        self.found = [
+            sources.with_cell_units(column, found, renaming.apply(str(header)))
+            for (header, column), found in zip(
+                self.text.items(), renaming.recognise(list(self.text)), strict=True
             )
-        if len(row) > width or "".join(row[len(header) :]).strip():
+        ]
+        self.time = sources.find_time(self.text, self.found)
+        self.names = self._names()
+        self.measured = self._measured()
+        marks = [j for j, name in enumerate(self.names) if j in self.measured or name in numeric]
+        usual = sources.usual_marks(self.text, marks, body.grid.separator)
+        self.source = Source(file, usual, self.time is not None, body.grid.hides_formats)
+
+    def read(self, needs_time: bool) -> Sheet:
+        written, headers, values, measures = {}, {}, {}, []
+        for j, (name, found) in enumerate(zip(self.names, self.found, strict=True)):
+            column = self.text.iloc[:, j]
+            headers[name] = name
+            if self.time and j in self.time.positions:
+                written[name] = column
+                values["time"] = values.get("time", self.time.text)
+            elif j in self.measured:
+                reading = read_measure(column, found, self.source)
+                written[name], headers[name] = reading.numbers.spelt, _header(name, found)
+                values[found.name] = reading.measure.values
+                measures.append(reading.measure)
+                self.account.columns.append(reading.entry)
+            elif name in self.numeric:
+                written[name], values[name] = self._numeric(column, name)
+            else:
+                written[name], values[name] = sources.own_column(column, name, self.source)
+                if not found.name:
+                    self.account.unused.append(name)
+        if self.time:
+            values["time"] = self._times(self.time, needs_time)
+        if "phase" in values:
+            values["phase"] = values["phase"].map(_phase, "ignore")
+        table = self._converted(values, measures)
+        if absent := [name for name in self.numeric if name not in table]:
             raise ValueError(
-                f"row {number}: there are cells past the last column, {header[named - 1]}; "
-                "look for a decimal comma, or for a separator in text that has no quotes"
+                f"there is no column {absent[0]}; it has {listed(list(self.text), 12)}"
             )
-    for number in list(body)[-3:]:
-        if _SUMMARY.fullmatch(word := next(filter(None, map(str.strip, body[number])))):
-            raise ValueError(f"row {number}: '{word}' looks like a summary; delete the row")
-    table = pd.DataFrame(body.values(), list(body), dtype=object).fillna("")
-    kept = [j for j in table if j < len(header) and (header[j] or "".join(table[j]).strip())]
-    names = [header[j] or f"column_{j + 1}" for j in kept]
-    return table[kept].set_axis(names, axis=1)
+        self.account.queries.extend(implausible(table))
+        self.account.queries[:] = [f"{self.source.file}: {text}" for text in self.account.queries]
+        return Sheet(table, pd.DataFrame(written), headers, self.account, self.renaming)
+
+    def _names(self) -> list[str]:
+        """Each column's name. One that says again what another does keeps its header."""
+        asked = {names.key(name): name for name in self.numeric}
+        chosen: list[str] = []
+        for j, (header, found) in enumerate(zip(self.text, self.found, strict=True)):
+            name = found.name or asked.get(names.key(self.renaming.apply(header))) or header
+            is_other_time = found.name == "time" and self.time and self.time.positions != [j]
+            in_other_unit = name in chosen and self.found[chosen.index(name)].unit != found.unit
+            chosen.append(header if is_other_time or in_other_unit else name)
+        for name, n in Counter(chosen).items():
+            if n > 1:
+                twice = [h for h, other in zip(self.text, chosen, strict=True) if other == name]
+                raise ValueError(
+                    f"the columns {twice[0][:60]} and {twice[1][:60]} share a name; rename one"
+                )
+        return chosen
+
+    def _measured(self) -> list[int]:
+        """The positions of the columns that reelib computes with."""
+        labels = {"", *names.OTHERS}
+        if "phase" in self.names:
+            labels -= {"stage", "value", "sd"}
+        return [j for j, found in enumerate(self.found) if found.name not in labels]
+
+    def _numeric(self, column: pd.Series, name: str) -> tuple[pd.Series, pd.Series]:
+        numbers, values = sources.own_numbers(column, self.source)
+        extent = int(values.count()), values.min(), values.max()
+        unit = units.split_unit(str(column.name))[1] or next(iter(numbers.units), None)
+        n_bounds = int(numbers.side.abs().sum())
+        entry = ColumnRead(self.source.file, str(column.name), name, unit, *extent, n_bounds)
+        self.account.columns.append(entry)
+        return numbers.spelt, join_bounds(values, numbers.side)
+
+    def _times(self, time: sources.TimeColumn, needs_time: bool) -> pd.Series:
+        with suppress(*() if needs_time else [ValueError]):
+            read = dates.read_times(time.text, time.remark, self.source.usual_marks)
+            entry = sources.time_entry(self.source.file, self.text, time, read)
+            self.account.columns.insert(0, entry)
+            return read.values
+        return time.text.where(time.text != "")
+
+    def _converted(self, values: dict[str, pd.Series], measures: list[Measure]) -> pd.DataFrame:
+        """The table with its measures in standard units. Oxides are left for `read_records`."""
+        measures, queries = settle_unmarked(measures, self.source.is_timed)
+        oxides = [one for one in measures if one.name.startswith("oxide_")]
+        others = [one for one in measures if not one.name.startswith("oxide_")]
+        others, feed_queries = compositions.convert_feed(others)
+        of_oxides = compositions.convert_feed(oxides)[0] if len(oxides) > 1 else []
+        feed = compositions.Feed.of(others + of_oxides)
+        others, assay_queries = compositions.convert_others(others, feed, beside=of_oxides)
+        self.account.queries.extend(queries + feed_queries + assay_queries)
+
+        oxides = [compositions.without_bounds(one) for one in oxides]
+        converted = {one.name: join_bounds(one.values, one.side) for one in others + oxides}
+        gone = {one.name for one in measures} - set(converted)
+        kept = {name: column for name, column in values.items() if name not in gone}
+        return compositions.with_strengths(pd.DataFrame(kept | converted, self.text.index))
 
 
-def _usual_marks(written: pd.DataFrame, measured: set[str], separator: str) -> set[str]:
-    """The file's decimal mark, as reelib's columns show it, or else the others, or the format."""
-    top = written.iloc[: 1000 if separator else 0]
-    shown = {name: cells.decimal_marks(cells.joined(column)) for name, column in top.items()}
-    if marks := {mark for name in measured & set(shown) for mark in shown[name]}:
-        return marks if len(marks) == 1 else set()
-    if set().union(*shown.values()) == {","} and separator != ",":
-        return {","}
-    return {".", ","} if separator == ";" else {"."}
+def _header(name: str, found: Meaning) -> str:
+    """A header that will be read as this one was."""
+    unit = found.unit
+    if name != found.name or unit in (None, names.standard_unit(name), names.OXIDE_PER_CENT):
+        return name
+    if unit == units.PER_CENT:
+        return f"{name} %"
+    return f"{name.removesuffix('_l_min').removesuffix('_mol_l')} ({unit})"
 
 
-def _in_per_cent(column: pd.Series, header: str) -> bool:
-    if "%" in columns.key(header) or "%" not in "".join(column.tolist()):
-        return "%" in columns.key(header)
-    marked = column.str.endswith("%")
-    name = str(column.name)
-    if columns.known(name) and not columns.known(name + "%"):
-        cells.reject(column, int(marked.argmax()), "cannot be a per cent")
-    if (bare := ~marked & column.str.contains("[1-9]")).any():
-        cells.reject(column, int(bare.argmax()), "has no % sign, though others in its column do")
-    return True
-
-
-def _own_column(column: pd.Series, usual: set[str]) -> tuple[pd.Series, pd.Series]:
-    """A column that reelib does not compute with: numbers if it holds nothing else, or text."""
-    with suppress(ValueError):
-        spelt = pd.Series(cells.with_points(column, usual), column.index, name=column.name)
-        text = "\n".join(spelt.tolist())
-        # In a file with decimal points, "1,2" is a list.
-        is_list = "," not in usual and "," in cells.decimal_marks(cells.joined(column))
-        if not is_list and not _LABEL.search(text) and (text.strip() or not "".join(column)):
-            written = spelt.where(spelt != "", column) if "," in usual else column
-            values = cells.numbers(spelt)
-            # Samples 1.1 and 1.10 are two samples.
-            if column.name not in ("sample", "case") or values.dtype != float:
-                return written, values
-    text = column.str.strip() if column.name in columns.OTHERS else column
-    return column, text.where(text != "").astype("str").where(text != "")
+def _phase(cell: object) -> object:
+    """A phase by its standard name, however it is spelt. Anything else stays as it is."""
+    phrase = parse_phrase(str(cell))
+    is_phase = phrase and len(phrase.words) == 1 and phrase.words <= set(names.PHASES)
+    return min(phrase.words) if phrase and is_phase and not phrase.numbers else cell

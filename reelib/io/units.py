@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 Kind = Literal["flow", "molarity", "mass concentration", "share", "weight share"]
@@ -31,7 +32,7 @@ class Unit:
 
     def of(self, basis: Basis) -> "Unit":
         """The same unit, counting metal or oxide. A per cent of oxide is one by weight."""
-        if not basis or self.kind in ("flow", "molarity"):
+        if not basis or self.kind in ("flow", "molarity") or self.label == "mol%":
             return self
         kind = "weight share" if self.kind == "share" else self.kind
         return replace(self, kind=kind, basis=basis)
@@ -64,7 +65,7 @@ _WEIGHT = r"(?:wt|weight|mass|w/w|m/m|质量)"
 
 def _per(top: str, bottom: str) -> str:
     """Spellings of a ratio: L/h, l_h, L per h and L·h⁻¹."""
-    return rf"(?:{top})(?: ?/ ?|[_ ]per[_ ]|[_ ·.•每-])(?:{bottom})(?:\^?-1)?"
+    return rf"(?:{top})(?: */ *|[_ ]per[_ ]|[_ ·.•每-])(?:{bottom})(?:\^?-1)?"
 
 
 def _spellings() -> list[tuple[str, Unit]]:
@@ -89,8 +90,10 @@ def _spellings() -> list[tuple[str, Unit]]:
         ("m|n|molar", MOL_L),
         (rf"{_WEIGHT}[ ._-]*{per_cent}|% ?{_WEIGHT}", Unit("wt%", "weight share", 100)),
         (rf"{_WEIGHT}[ _]fraction", Unit("weight fraction", "weight share")),
-        (_per("mg", "kg") + "|" + _per("[uμ]g", "g"), Unit("mg/kg", "weight share", 1e6)),
-        (rf"(?:mole?[ ._-]*)?{per_cent}|% ?mol", PER_CENT),
+        (_per("mg", "kg") + "|" + _per("[uμ]g", "g"), Unit("mg/kg", "weight share", 1e6, "metal")),
+        (rf"ppmw|ppm {_WEIGHT}|{_WEIGHT} ppm", Unit("ppm by weight", "weight share", 1e6)),
+        (rf"mole?[ ._-]*{per_cent}|% ?mol", Unit("mol%", "share", 100)),
+        (per_cent, PER_CENT),
         ("‰|per[ _]?mille?", Unit("‰", "share", 1e3)),
         ("ppm", Unit("ppm", "share", 1e6)),
         ("ppb", Unit("ppb", "share", 1e9)),
@@ -110,6 +113,7 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("−", "-").strip()
 
 
+@lru_cache(maxsize=1024)
 def parse_unit(text: str) -> Unit | None:
     """The unit that a whole text spells, with or without brackets.
 

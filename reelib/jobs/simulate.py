@@ -13,7 +13,8 @@ from reelib.cascade import case, steady, units
 from reelib.display import per_cent, span
 from reelib.io.columns import key
 from reelib.io.elements import oxide_weight_fraction
-from reelib.io.tables import MAX_ROWS, Sheet, read_sheet
+from reelib.io.tables import Sheet, read_sheet
+from reelib.io.writing import SPREADSHEET_ROWS
 from reelib.jobs import parameters
 from reelib.jobs.report import Report, case_labels
 
@@ -224,7 +225,7 @@ def tables(
     if "case" in cases.sheet.written:
         lines.insert(1, "case", cases.labels.repeat(n_stages).to_numpy())
     lines = lines[lines["stage"] <= cases.n_stages.repeat(n_stages)]
-    most_lines = int(cases.n_stages[cases.n_stages.cumsum() <= MAX_ROWS].sum())
+    most_lines = int(cases.n_stages[cases.n_stages.cumsum() <= SPREADSHEET_ROWS].sum())
     if len(lines) > most_lines:
         report.warn(
             f"stages.csv stops at {most_lines:,} lines to fit a spreadsheet; profiles.csv is whole."

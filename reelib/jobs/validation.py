@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from reelib import plots
-from reelib.io import cells
+from reelib.io import dates
 from reelib.io.assays import read_assays
 from reelib.outliers import OUTLIER_DEVIATIONS, robust_scale
 
@@ -66,7 +66,7 @@ def splits(table: pd.DataFrame, folds: int) -> list[tuple[np.ndarray, np.ndarray
     if folds < 2 or len(set(groups)) < LEAST_SAMPLES:
         raise ValueError(f"validation needs 2 or more folds, and {LEAST_SAMPLES} or more samples")
     if "time" in table:
-        when = cells.times(table["time"])
+        when = dates.times(table["time"])
         if when.isna().any():
             raise ValueError(f"row {when.isna().idxmax()}, column time: the cell is blank")
         order = when.groupby(groups).min().sort_values(kind="stable").index.to_numpy()

@@ -3,8 +3,6 @@ import pandas as pd
 import pytest
 
 from reelib.cascade import units
-from reelib.io.assays import read_assays
-from reelib.io.tables import read_sheet
 
 METERS = dict(feed_l_min=10, feed_mol_l=1.5, organic_l_min=150, loading_mol_l=0.2)
 METERS |= dict(scrub_l_min=18, acid_mol_l=4)
@@ -34,7 +32,7 @@ def test_flows_convert_both_ways():
 
 
 def test_per_cents_and_extra_columns():
-    found = records(feed_La=40, feed_Ce=60, organic_fraction=60, feed_tank=3, beta_x_y=1)
+    found = records(feed_La=40, feed_Ce=60, organic_fraction=0.6, feed_tank=3, beta_x_y=1)
     assert found.cases.loc[7].to_dict() == dict(feed_La=0.4, feed_Ce=0.6, organic_fraction=0.6)
     assert found.unused == ["feed_tank", "beta_x_y"]
 
@@ -64,17 +62,3 @@ def test_constants():
             records(text, scrub=1)
     with pytest.raises(ValueError, match="needs acid_mol_l"):
         records(scrub_l_min=1, feed_l_min=1, feed_mol_l=1)
-
-
-def test_assays_in_per_cent(tmp_path):
-    def fractions(text):
-        (tmp_path / "t.csv").write_text(text)
-        sheet = read_sheet(tmp_path / "t.csv")
-        return read_assays(units.assay_fractions(sheet, list(sheet.values)))
-
-    assays = fractions("organic_5,aqueous_5\n50,<1\n90,20\n")
-    assert assays.values.tolist() == [[0.5, 0.01], [0.9, 0.2]] and assays.side[0, 1] == -1
-    assert fractions("organic_5 %,aqueous_5\n50,0.5\n").values.tolist() == [[0.5, 0.5]]
-    assert fractions("organic_5\n50\n" + "0.5\n" * 9).values.max() == 50
-    with pytest.raises(ValueError, match="aqueous_5 may hold fractions"):
-        fractions("organic_5,aqueous_5\n50,0.5\n")

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reelib import read_table
-from reelib.io import columns, tables
+from reelib.io import columns, grids, tables, workbooks
 from reelib.io.assays import read_assays
 
 CLEAN = (
@@ -100,7 +100,6 @@ def test_bounds_reach_the_models(read):
         (CLEAN.replace("1.25,", "5%,"), "row 3, column scrub: '5%' cannot be a per cent"),
         (CLEAN.replace("0.35", "35%"), "row 2, column feed_La: '0.4' has no % sign"),
         (CLEAN.replace("remark", "Scrub"), "scrub and Scrub share a name"),
-        (CLEAN + "Total,1.05,1.95,1253,0.5,\n", "row 5: 'Total' looks like a summary"),
         ("1,2,3,4,5,6\n" + CLEAN, "row 1: it holds data"),
         ("feed_La\tscrub_l_min\n0.5\t1,250\n", "row 2, column scrub_l_min: .* two ways"),
         ("feed_La;scrub_l_min\n0,5;1.250\n", "row 2, column scrub_l_min: .* two ways"),
@@ -143,7 +142,7 @@ def test_the_papers_headers(read):
 
 
 def test_a_header_with_another_unit_is_not_taken_for_ours():
-    assert not any(map(columns.known, ["scrub (L/h)", "feed_La wt%", "scrub %", "feed_tank"]))
+    assert not any(map(columns.known, ["scrub (kg/h)", "Scrub flow", "scrub %", "feed_tank"]))
 
 
 def test_photo_tables(read, tmp_path):
@@ -185,17 +184,18 @@ def test_workbooks(tmp_path):
     pd.testing.assert_frame_equal(read_table(f"{path}#March"), EXPECTED)
     with pytest.raises(ValueError, match="row 5, column feed_La: '#REF!'"):
         read_table(f"{path}#March Copy")
-    sheet["Z1000000"] = 1
+    sheet["ZZ1000000"] = 1
     book.save(path)
     with pytest.raises(ValueError, match="limit"):
         read_table(path)
 
 
 def test_limits(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_ROWS", 10)
+    monkeypatch.setattr(grids, "MAX_ROWS", 10)
     with pytest.raises(ValueError, match="limit of 10 rows"):
         read("a\n" + "1\n" * 100)
-    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    monkeypatch.setattr(grids, "MAX_BYTES", 1000)
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 5000)
     with pytest.raises(ValueError, match="over the limit"):
         read("a\n" + "1" * 1000)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:

@@ -1,0 +1,264 @@
+"""One file or sheet of a log, wide or long, as measures with the time or case of each."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from reelib.io import cells, columns, dates, long_tables, photo_readings, sources
+from reelib.io.account import Account, ColumnRead, listed
+from reelib.io.assays import join_bounds
+from reelib.io.columns import Meaning
+from reelib.io.layout import Body
+from reelib.io.measures import Measure, Source, read_measure, settle_unmarked
+from reelib.io.renaming import Renaming
+from reelib.io.vocabulary import parse_phrase
+
+KEYS = ("time", "case")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A table's measures, and its other columns on the same index: `time`, `case`, `sample`, and
+    those of the user's own that a job asked for. A wide table's index is its rows' numbers."""
+
+    file: str
+    others: pd.DataFrame
+    measures: list[Measure]
+    is_wide: bool
+    has_zone: bool
+
+
+@dataclass(frozen=True)
+class PartReader:
+    """Reads the tables of one file or sheet, and enters what it finds in `account`.
+
+    `title` is the sheet's name or the file's. It completes headers such as "La" on a sheet "Feed".
+    """
+
+    file: str
+    title: str
+    renaming: Renaming
+    numeric: Collection[str]
+    account: Account
+
+    def read(self, body: Body) -> list[Part]:
+        self._query(body.queries)
+        text = body.text
+        measured = [j for j, header in enumerate(text) if self._is_measured(header)]
+        usual = sources.usual_marks(text, measured, body.grid.separator)
+        renaming = self.renaming
+        if photo_readings.targets(text):
+            time = sources.find_time(text, renaming.recognise(list(text)))
+            text, queries = photo_readings.as_assays(text, time, renaming, usual)
+            self._query(queries)
+            usual, renaming = {"."}, Renaming()
+        source = Source(self.file, usual, False, body.grid.hides_formats)
+        reader = replace(self, renaming=renaming)
+        parts = [reader._part(block, source) for block in _side_by_side(text) if len(block)]
+        return [part for part in parts if part]
+
+    def _is_measured(self, header: str) -> bool:
+        role = long_tables.role(header, self.renaming)
+        return role == "value" or role == columns.known(role) and role not in ["", *columns.OTHERS]
+
+    def _query(self, queries: list[str]) -> None:
+        self.account.queries.extend(f"{self.file}: {query}" for query in queries)
+
+    def _part(self, text: pd.DataFrame, source: Source) -> Part | None:
+        plan = long_tables.find_plan(text, self.renaming)
+        found = self._meanings(text, plan)
+        time = sources.find_time(text, found) or _unnamed_time(text, found, self.renaming)
+        source = replace(source, is_timed=time is not None)
+        if plan and plan.by_stage:
+            text, time = _filled_down(text, plan, found, time, self.renaming)
+
+        first_entry = len(self.account.columns)
+        measures, others = [], {}
+        asked = {columns.key(name): name for name in self.numeric}
+        taken = {*(plan.positions if plan else ()), *(time.positions if time else ())}
+        for j in (j for j in range(text.shape[1]) if j not in taken):
+            header, name, column = text.columns[j], found[j].name, text.iloc[:, j]
+            if name == "case" or name == "sample" and not plan:
+                others[name] = sources.own_column(column, name, source)[1]
+            elif name not in ["", *columns.OTHERS, *columns.BOX]:
+                measures.append(self._measure(column, found[j], source, {}))
+            elif own := asked.get(columns.key(header)):
+                numbers, values = sources.own_numbers(column, source)
+                others[own] = join_bounds(values, numbers.side)
+                extent = int(values.count()), values.min(), values.max()
+                self.account.columns.append(ColumnRead(self.file, header, own, None, *extent))
+            elif self.renaming.apply(header):
+                self.account.unused.append(header)
+        n_wide = len(measures)
+        if plan:
+            measures += self._long_measures(text, plan, source)
+        if not measures and not set(others) - {"case", "sample"} and text.shape[1] > len(taken):
+            return None
+        if plan and not measures:
+            return None
+
+        table, has_zone = pd.DataFrame(others, text.index), False
+        recorded = _rows_with_values(measures, text.index)
+        if time:
+            # The rows of tags that are not used may hold anything.
+            moments = time.text[recorded] if plan else time.text
+            read = dates.read_times(moments, time.remark, source.usual_marks)
+            table.insert(0, "time", read.values)
+            has_zone = read.has_zone
+            entry = sources.time_entry(self.file, text, time, read)
+            self.account.columns.insert(first_entry, entry)
+            if (undated := recorded & table["time"].isna()).any():
+                raise ValueError(
+                    f"row {undated.idxmax()}, column {entry.header}: the cell is blank"
+                )
+            table = table[table["time"].notna()]
+        if plan:
+            table, measures = _pivoted(table[recorded[table.index]], measures, n_wide)
+        else:
+            measures = [one.take(one.values.index.isin(table.index)) for one in measures]
+        measures, queries = settle_unmarked(measures, source.is_timed)
+        self._query(queries)
+        return Part(self.file, table, measures, plan is None, has_zone)
+
+    def _meanings(self, text: pd.DataFrame, plan: long_tables.Plan | None) -> list[Meaning]:
+        found = self.renaming.recognise(list(text))
+        title = self.renaming.apply(self.title)
+        for j, header in enumerate(text):
+            renamed = self.renaming.apply(header)
+            is_value = long_tables.role(header, self.renaming) == "value"
+            if not plan and renamed and (is_value or not found[j].name):
+                rest = "".join(re.findall(r"[(\[（].*", renamed)) if is_value else renamed
+                if (is_value or parse_phrase(rest)) and columns.known(f"{title} {rest}"):
+                    renamed = f"{title} {rest}"
+                    found[j] = self.renaming.meaning(renamed)
+            found[j] = sources.with_cell_units(text.iloc[:, j], found[j], renamed)
+        return found
+
+    def _measure(
+        self, column: pd.Series, found: Meaning, source: Source, rejected: dict[str, int]
+    ) -> Measure:
+        reading = read_measure(column, found, source)
+        statuses = reading.entry.status_words | rejected
+        self.account.columns.append(replace(reading.entry, status_words=statuses))
+        return reading.measure
+
+    def _long_measures(
+        self, text: pd.DataFrame, plan: long_tables.Plan, source: Source
+    ) -> list[Measure]:
+        title = self.renaming.apply(self.title)
+        phase = title if columns.known(f"{title} 1").endswith("_1") else ""
+        measures, unknown = [], []
+        for series in long_tables.split(text, plan, self.renaming, phase):
+            if series.found.name:
+                measures.append(self._measure(series.text, series.found, source, series.rejected))
+            elif not series.is_ignored and "".join(series.text.iloc[:1000]).strip():
+                unknown.append(str(series.text.name))
+        if not measures and any(columns.known(f"aqueous {header}") for header in unknown):
+            raise ValueError(
+                "the rows give a stage but no phase; add a column phase, or name the columns in "
+                "`columns`, as in 'aqueous Nd (g/L)'"
+            )
+        self.account.unused.extend(unknown)
+        return measures
+
+
+def _side_by_side(text: pd.DataFrame) -> list[pd.DataFrame]:
+    """Split a trend export, in which each tag has its own column of times before its values."""
+    starts = [
+        j
+        for j, header in enumerate(text)
+        if re.search("(time|timestamp|时间)$", columns.key(header))
+        and sources.holds(text.iloc[:, j], dates.is_date)
+    ]
+    widths = np.diff([*starts, text.shape[1]])
+    if len(starts) < 2 or starts[0] != 0 or widths.min() < 2:
+        return [text]
+    is_repeated = len({columns.key(text.columns[j]) for j in starts}) == 1
+    if not is_repeated and len(set(widths)) > 1:
+        return [text]
+    blocks = [text.iloc[:, start : start + n] for start, n in zip(starts, widths, strict=True)]
+    return [block.set_axis(["time", *block.columns[1:]], axis=1) for block in blocks]
+
+
+def _unnamed_time(
+    text: pd.DataFrame, found: list[Meaning], renaming: Renaming
+) -> sources.TimeColumn | None:
+    """The table's one column of dates, under a header that reelib does not know."""
+    unknown = [j for j, one in enumerate(found) if not one.name and renaming.apply(text.columns[j])]
+
+    def holding(test: Callable[[str], bool]) -> list[int]:
+        return [j for j in unknown if sources.holds(text.iloc[:, j], test)]
+
+    dated = holding(lambda cell: dates.is_date(cell) and not cells.is_number(cell))
+    if len(dated) > 1:
+        raise ValueError(
+            f"the columns {listed([text.columns[j] for j in dated])} each hold dates; name one "
+            "'time' in `columns`"
+        )
+    chosen = dated + holding(dates.is_clock)[:1] if dated else []
+    return sources.find_time(text, [Meaning("time" * (j in chosen)) for j in range(len(found))])
+
+
+def _filled_down(
+    text: pd.DataFrame,
+    plan: long_tables.Plan,
+    found: list[Meaning],
+    time: sources.TimeColumn | None,
+    renaming: Renaming,
+) -> tuple[pd.DataFrame, sources.TimeColumn | None]:
+    """Repeat a survey's date, case, stage and phase, which a laboratory writes once or merges."""
+
+    def filled(column: pd.Series) -> pd.Series:
+        return column.mask(column == "").ffill().fillna("").astype(object)
+
+    text = text.copy()
+    places = [j for j in plan.labels if found[j].name in ("stage", "phase")]
+    # A row of the feed's analysis has no stage.
+    is_other = pd.Series(False, text.index)
+    for j in (j for j in plan.labels if found[j].name != "stage"):
+        column = text.iloc[:, j]
+        words = {cell: parse_phrase(renaming.apply(cell)) for cell in column.unique()}
+        is_other |= column.isin([c for c, it in words.items() if it and "feed" in it.words])
+    for j in [*plan.labels, *(j for j, one in enumerate(found) if one.name == "case")]:
+        column = text.iloc[:, j]
+        text.isetitem(j, filled(column).mask(is_other & (j in places), column))
+    return text, replace(time, text=filled(time.text)) if time else None
+
+
+def _rows_with_values(measures: list[Measure], index: pd.Index) -> pd.Series:
+    recorded = np.zeros(index[-1] + 1, dtype=bool)
+    for one in measures:
+        recorded[one.rows[one.values.notna()]] = True
+    return pd.Series(recorded[index], index)
+
+
+def _pivoted(
+    table: pd.DataFrame, measures: list[Measure], n_wide: int
+) -> tuple[pd.DataFrame, list[Measure]]:
+    """Give the measures one index: a label for each time and case, and one more for each repeat.
+
+    The first `n_wide` measures are whole columns, which say the same on each row of a survey.
+    """
+    keys = [name for name in KEYS if name in table]
+    moments = pd.Series(0, table.index)
+    if keys:
+        moments = table.groupby(keys, sort=False, dropna=False).ngroup()
+    n_moments = int(moments.max()) + 1 if len(table) else 1
+    labelled = []
+    for number, one in enumerate(measures):
+        one = one.take(one.values.index.isin(table.index))
+        moment = moments[one.values.index]
+        if moment.duplicated().any():
+            # An export may overlap the one before, but a survey's rows must stay whole.
+            if number < n_wide or not columns.is_of_sample(one.name):
+                is_repeat = pd.concat([moment, one.values], axis=1).duplicated()
+                is_new = ~is_repeat & one.values.notna()
+                one, moment = one.take(is_new), moment[is_new]
+            moment = moment + n_moments * moment.groupby(moment).cumcount()
+        labelled.append(one.labelled(pd.Index(moment.to_numpy())))
+    labels = np.unique(np.concatenate([one.values.index for one in labelled]))
+    of_moments = table.groupby(moments).first()
+    return of_moments.loc[labels % n_moments].set_axis(labels), labelled
