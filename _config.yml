@@ -46,4 +46,6 @@ sphinx:
     autodoc_member_order: bysource
     autodoc_typehints: none
     napoleon_use_ivar: true
+    strip_signature_backslash: true  # or napoleon leaves the _ of suspects_ to be read as a link
+    toc_object_entries_show_parents: hide
     napoleon_use_param: false  # or parameters that share a description each repeat it

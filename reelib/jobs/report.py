@@ -31,6 +31,7 @@ MAX_COLUMNS = 18  # a label and each of the 17 rare earths
 MAX_NAMES = 12
 MAX_COLUMNS_READ = 80
 THUMBNAIL_PIXELS = 240
+SCROLL_WITHIN_SECONDS = 30
 _COLUMNS_READ = "How the columns were read"
 
 
@@ -201,8 +202,15 @@ class Report(Generic[P]):
         results.publish(self.given, self.folder, {results.REPORT: str(page), **files})
         self._current = ""
         folder = self.folder.absolute()
-        ending = {"answer": self._answer, "details": self._details, "folder": folder}
-        show_html(render("finished.html", link=_link(folder, page), **ending))
+        ending = render(
+            "finished.html",
+            answer=self._answer,
+            details=self._details,
+            folder=folder,
+            link=_link(folder, page),
+            until=round(1000 * (time.time() + SCROLL_WITHIN_SECONDS)),
+        )
+        show_html(ending)
         self.progress("\n".join([self._answer, *self._details]))
 
     def _caption(self, text: str) -> str:

@@ -14,7 +14,7 @@ from reelib.jobs import catalogue
 from tools.book import browser, lab, runs
 
 pytestmark = pytest.mark.pages
-PATIENCE = 120_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +33,8 @@ def open_notebook(folder, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     command = [sys.executable, "-m", "jupyterlab", folder, "--no-browser", "--allow-root"]
     command += [f"--port={port}", "--ip=127.0.0.1", f"--IdentityProvider.token={token}"]
-    # With these, it asks no outside server for news, updates or extensions.
-    command += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
+    # With these, it asks no outside server for updates or extensions.
+    command += ["--LabApp.extension_manager=readonly"]
     command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     log = (home / "log").open("w")
     server = subprocess.Popen(command, env=os.environ | {"HOME": str(home)}, stderr=log)

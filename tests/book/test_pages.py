@@ -1,6 +1,6 @@
 """Open every page of the built book in Chromium, with no network."""
 
-import shutil
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -8,18 +8,15 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
+
+from reelib.jobs import catalogue, runner
+from tools.book import BOOK, BUILD, ROOT, browser, notebooks
 
 pytestmark = pytest.mark.pages
 
-ROOT = Path(__file__).parents[1]
-SITE = ROOT / "_build" / "html"
-SOURCES = [path for path in (ROOT / "book").rglob("*") if path.suffix in (".py", ".md")]
-PAGES = sorted(
-    path.relative_to(ROOT).with_suffix(".html").as_posix()
-    for path in SOURCES
-    if path.parent.name != "kit" and not path.name.startswith("_")
-)
+SITE = BUILD / "html"
+WRITTEN = [path.relative_to(BOOK).with_suffix("").as_posix() for path in BOOK.glob("*/[!_]*.md")]
+PAGES = sorted(f"book/{name}.html" for name in [*notebooks(), *WRITTEN])
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -36,17 +33,15 @@ def site():
 
 
 @pytest.fixture(scope="module")
-def browser():
-    found = [*filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))]
-    assert found, "put Chromium or Chrome on the PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found[0])
+def chromium():
+    with browser.chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
-def page(browser, site):
+def page(chromium, site):
     """A phone-sized page, which fails the test on a console error or an outside request."""
-    page, faults = browser.new_page(viewport={"width": 390, "height": 800}), []
+    page, faults = chromium.new_page(viewport={"width": 390, "height": 800}), []
 
     def block(route):
         faults.append(f"outside request: {route.request.url}")
@@ -63,12 +58,12 @@ def page(browser, site):
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_is_whole(page, site, name):
     assert page.goto(site + name).ok
-    if page.locator(".math").count():
-        page.evaluate("MathJax.startup.promise")
+    for width in (browser.LAPTOP, browser.PHONE):
+        browser.settle(page, width)
+        assert browser.cut_off(page) == [], f"at {width} px"
     assert page.locator(".math:not(:has(mjx-container)), mjx-merror").count() == 0
     images = "[...document.images].filter(image => !image.naturalWidth || image.alt.length < 20"
     assert page.evaluate(images + " || image.alt.endsWith('.png')).map(image => image.src)") == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.locator(".output.stderr, .output.text_plain, .output.traceback").count() == 0
     assert "{glue" not in page.locator("article").first.inner_text()
     links = set(page.evaluate("[...document.links].map(link => link.href)"))
@@ -78,7 +73,34 @@ def test_a_page_is_whole(page, site, name):
         if link.fragment:
             assert f'id="{unquote(link.fragment)}"' in target.read_text(encoding="utf-8")
     if (ROOT / name).with_suffix(".py").exists():
-        assert any(link.endswith(Path(name).stem + ".ipynb") for link in links)
+        [download] = [link for link in links if link.endswith(f"/{Path(name).stem}.ipynb")]
+        assert not re.search(r"{glue|{cite|>…</span>", page.request.get(download).text())
+
+
+def test_what_is_cut_off_is_found(page):
+    wide = "<table><tr>" + "<td>0.00000289</td>" * 20
+    page.set_content(f'<article><div style="overflow-x: auto">{wide}</table></div></article>')
+    assert "is hidden: 0.00000289" in browser.cut_off(page)[0]
+
+
+@pytest.mark.parametrize("job", catalogue.jobs())
+def test_a_report_fits(page, job, tmp_path):
+    page.set_content((runner.run(job, {"out": str(tmp_path)}) / "report.html").read_text("utf-8"))
+    for width in (browser.LAPTOP, browser.PHONE):
+        browser.settle(page, width)
+        assert browser.cut_off(page) == [], f"at {width} px"
+
+
+def test_the_library_page_keeps_trailing_underscores(page, site):
+    page.goto(site + "book/reference/api.html")
+    text = page.locator("article").first.inner_text()
+    assert "suspects_" in text and "betas_" in text and "\\_" not in text
+
+
+def test_a_term_links_to_its_meaning(page, site):
+    page.goto(site + "book/jobs/simulate.html")
+    page.locator("a.term", has_text="front").click()
+    assert "few stages" in page.locator("tr:target").inner_text()
 
 
 def test_search_finds_a_chapter(page, site):

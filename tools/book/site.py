@@ -10,7 +10,7 @@ import nbformat
 import yaml
 
 from reelib.display.tables import table_styles
-from tools.book import BOOK, BUILD, ROOT, notebooks, pages
+from tools.book import BOOK, BUILD, ROOT, library, notebooks, pages
 from tools.book.runs import BuildError
 
 
@@ -46,6 +46,8 @@ def _stage(folder: Path, names: Sequence[str]) -> Path:
     (folder / "book" / "_static" / "tables.css").write_text(table_styles(), "utf-8")
     shutil.copy(Path(__file__).with_name("sphinx_extension.py"), folder / "book_extension.py")
     shutil.copy(ROOT / "_config.yml", folder)
+    with (folder / "book" / "reference" / "api.md").open("a", encoding="utf-8") as page:
+        page.write(library.the_rest())
     for name in names:
         nbformat.write(pages.for_the_book(name), folder / "book" / f"{name}.ipynb")
     return folder
