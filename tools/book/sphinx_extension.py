@@ -15,6 +15,7 @@ USAGES = {
     "cut": r"(?<=[Tt]he )cut",
     "front": r"(?<=[Tt]he )front",
     "gap": r"(?<=the )gap(?! between)",
+    "log": r"(?:(?<=the )|(?<=[Aa] )|(?<=its )|(?<=plant.s ))log(?! of| scale| axis)",
     "points": r"(?<=\d )points|(?<=in )points",
     "prior": r"priors?(?! to)",
     "evidence": r"(?<=the )evidence",
