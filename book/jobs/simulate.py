@@ -22,6 +22,8 @@ cases: str = ""  # a file of operating points, one a row
 n_stages: int = 0  # the number of stages, unless the file has a column n_stages
 extracted: str = ""  # the elements meant for the organic product, such as Pr,Nd
 constants: str = ""  # columns that never change, such as feed_stage, each with its value
+columns: str = ""  # a dict, or a file of two columns, that says what your own headers mean
+encoding: str = ""  # of a CSV file that is not UTF-8, such as gb18030
 out: str = ""  # folder for the results
 
 # %%

@@ -20,9 +20,9 @@ from reelib.io.files import split_sheet
 Interface = Literal["command", "notebook"]
 
 _COMMA = re.compile("[,，]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-# No share is above 1, and nobody asks for a purity or a coverage as low as 1.5 %.
-_LEAST_PER_CENT = 1.5
+# A purity or a coverage is spoken of in per cent, and in this range it can be nothing else. Any
+# other per cent needs its sign: if 2 were 2 %, then 0.5 would look like half a per cent.
+_PLAIN_PER_CENTS = (50, 100)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def number(help: str, default: float = 0, most: float = math.inf, **options: Any
 
 
 def fraction(help: str, default: float = 0, **options: Any) -> Any:
-    """A purity or a coverage, as a `float` below 1. It may be written 0.995, 99.5 or "99.5%"."""
+    """A share, as a `float` below 1. It may be written 0.995 or "99.5%", and from 50 up, 99.5."""
     return parameter(help, "fraction", as_fraction, default, **options)
 
 
@@ -291,10 +291,15 @@ def as_fraction(value: Any) -> float:
     >>> as_fraction(0.995), as_fraction("99.95"), as_fraction("1 %")
     (0.995, 0.9995, 0.01)
     """
-    is_marked = isinstance(value, str) and value.strip().endswith(("%", "％"))
-    share = _not_negative(value.strip()[:-1] if is_marked else value)
-    if is_marked or share > _LEAST_PER_CENT:
-        share = round(share / 100, 14)
+    from reelib.io.cells import parse_fraction
+
+    amount = _number(value)
+    is_per_cent = amount is not None and _PLAIN_PER_CENTS[0] <= amount <= _PLAIN_PER_CENTS[1]
+    try:
+        share = parse_fraction(f"{amount} %" if is_per_cent else value, "it")
+    except ValueError:
+        wanted = "a number below 1, such as 0.995, or a per cent with its sign, such as 99.5%"
+        raise ValueError(f"it cannot be {value}; give {wanted}") from None
     if share >= 1:
         raise ValueError(f"{value} is too large; give a fraction below 1, such as 0.995, or 99.5%")
     return share
@@ -308,8 +313,13 @@ def nearest(name: str, among: Iterable[str], also: Sequence[str] = ()) -> str:
 
 def _number(value: Any) -> float | None:
     """A finite number, from a number or its text."""
-    written = str(value).strip()
-    return float(written) if _NUMBER.fullmatch(written) and math.isfinite(float(written)) else None
+    from reelib.io.cells import parse_numbers  # here, so that `reelib run` lists without pandas
+
+    try:
+        [amount] = parse_numbers(value, "it")
+    except ValueError:
+        return None
+    return amount
 
 
 def _not_negative(value: Any) -> float:
@@ -360,7 +370,8 @@ def _dict_in_braces(value: str) -> Any:
 
 def _constant(name: str, value: Any) -> str:
     try:
-        return f"{name}={_not_negative(value)}"
+        is_per_cent = str(value).strip().endswith("%")
+        return f"{name}={value if is_per_cent else _not_negative(value)}"
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 

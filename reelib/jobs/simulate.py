@@ -42,6 +42,8 @@ class Parameters(parameters.JobParameters):
     )
     extracted: str = parameters.text("the elements meant for the organic product, such as Pr,Nd")
     constants: str = parameters.constant_columns()
+    columns: dict[str, str] | str | None = parameters.column_map()
+    encoding: str | None = parameters.file_encoding()
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,14 @@ def example(report: Report[Parameters]) -> Parameters:
 
 def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
     """Read the table, and convert it to moles per mole of feed. An impossible row stops the job."""
-    sheet = read_sheet(given.cases)
+    sheet = read_sheet(given.cases, columns=given.columns, encoding=given.encoding)
     with report.about(given.cases):
         n_stages = _stage_counts(sheet.values, given)
         records = units.read_records(sheet.values, given.constants)
         case.raise_first(records.cases, records.faults)
-        records.inputs(case.FLOW_COLUMNS)  # fails if one is missing
+        absent = [name for name in case.FLOW_COLUMNS if name not in records.cases]
+        absent += [] if case.feed_elements(list(records.cases)) else ["feed"]
+        sheet.require(absent, draft=report.draft)
         elements = list(case.chain(list(records.cases)))
         if len(n_stages) * int(n_stages.max()) * len(elements) * len(PHASES) > MAX_VALUES:
             raise ValueError(f"its profiles pass the limit of {MAX_VALUES:,} values; split it")
@@ -202,9 +206,8 @@ def show_conditions(cases: Cases, report: Report[Parameters]) -> None:
         "rare earth per mole of feed.",
         digits=6,
     )
-    report.columns(
-        unused=[name for name in cases.records.unused if key(name) not in ("case", "nstages")]
-    )
+    unused = [name for name in cases.records.unused if key(name) not in ("case", "nstages")]
+    report.columns(cases.sheet.account, unused=unused)
 
 
 def tables(

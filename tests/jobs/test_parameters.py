@@ -100,6 +100,7 @@ def test_paths(home):
         ({"tolerance": 2}, "up to 1"),
         ({"tolerance": float("nan")}, "not a number"),
         ({"purity": 1}, "below 1"),
+        ({"purity": 2}, "with its sign"),
         ({"purity": "100%"}, "below 1"),
         ({"pump": "25,5"}, "the lower first"),
         ({"box": "1,2,3"}, "4 numbers"),

@@ -72,3 +72,16 @@ def test_papermill_gets_the_same_checks_and_constants(tmp_path):
     with pytest.raises(runs.BuildError, match="reelib: .*did you mean extracted") as raised:
         runs.execute(jupytext.read(catalogue.source("simulate")), given | {"extract": "Nd"})
     assert "Traceback" not in str(raised.value)
+
+
+def test_own_headers_get_a_draft_and_then_the_same_answer(tmp_path):
+    point = in_plant_units(PLANT.cases(1))
+    tagged = point.assign(**{"FIC-204": 60 * point.scrub_l_min}).drop(columns="scrub_l_min")
+    with pytest.raises(ValueError, match="no column scrub .*scrub_l_min.*columns.csv"):
+        run("simulate", tmp_path / "out", cases=tagged, n_stages=60)
+    assert "FIC-204" in (tmp_path / "out/columns.csv").read_text("utf-8")
+    names = {"FIC-204": "scrub (L/h)"}
+    page = run("simulate", tmp_path / "out", cases=tagged, n_stages=60, columns=names)
+    found = pd.read_csv(tmp_path / "out/profiles.csv").aqueous_30_Pr
+    np.testing.assert_allclose(found, simulate(PLANT.cases(1)).aqueous[:, 29, 2], rtol=1e-6)
+    assert "FIC-204 | scrub_l_min | L/h |" in words(page)

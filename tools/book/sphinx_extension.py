@@ -29,10 +29,17 @@ _PARTS_OF_AN_EQUATION = re.compile(r"\\qquad")
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
+    app.setup_extension("sphinx.ext.autodoc")
+    app.connect("autodoc-skip-member", skip_plumbing)
     app.connect("doctree-resolved", link_terms)
     app.connect("doctree-resolved", split_equations)
     app.connect("html-page-context", label_cells)
     return {"parallel_read_safe": True}
+
+
+def skip_plumbing(_: Sphinx, __: str, name: str, *___: object) -> bool | None:
+    """Leave out the methods that only scikit-learn and `reelib.load` call."""
+    return True if re.fullmatch(r"set_\w+_request|from_state|from_format_\d+", name) else None
 
 
 def link_terms(app: Sphinx, page: nodes.document, name: str) -> None:
