@@ -220,14 +220,10 @@ class GaussianProcess:
         """The standard deviation that the process expects of each of `held_out_residuals`."""
         return self.scale / np.linalg.norm(self.root, axis=0)
 
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """Rebuild a process from `to_state`."""
-        return cls(**{**state, "kernel": Kernel.from_state(state["kernel"])})
-
-    def to_state(self) -> dict[str, Any]:
-        """The fields, as plain data."""
-        return asdict(self)
+    def held_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals of these observations when all are held out, and their variances."""
+        covariance = np.linalg.inv(self.root[:, rows].T @ self.root[:, rows])
+        return self.scale * covariance @ self.weights[rows], self.scale**2 * covariance.diagonal()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,212 +1,160 @@
-"""From colours to contents: the calibration, where its colours lie, and a new lamp's map.
+"""One target's calibration: the reading of a colour, its interval, and whether to refuse it.
 
-A colour is five numbers: three log transmittances, then the panel's log brightness and its log
-ratio of red to blue. The last two matter only if the camera's tone curve or the lamp's drift
-leaks into the first three. Without a panel they are zero, and the three are log intensities.
+A colour a little unlike the standards is read with a wider interval, by as much as haze, a shadow
+or stray light of that size would move the reading. Only a colour far from them is refused.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
-from reelib.estimator import one_thread
-from reelib.photo import process
+from reelib.photo.colours import RESOLUTION, Colours, slopes
+from reelib.photo.curve import Curve
+from reelib.photo.gamut import Gamut
+from reelib.photo.lamp_map import LampMap
 
-Calibration = dict[str, Any]
+RECODING = 0.0045  # rounding to whole levels, in log light at mid-grey: 2.2 / 140 / √12
 
-ROUNDING = 0.002  # colours closer than this are never told apart
-RECODING = 0.0045  # rounding to whole levels, at mid-grey: 2.2 / 140 / √12
-# Whether a reader is curved, how many inputs it takes, and a cost that gives ties to the simpler.
-_FORMS = [(False, 1, 0), (False, 3, 1), (True, 3, 3), (True, 5, 5)]
-# How far each term of a lamp's map may stray: an offset, the three channels, and a bend.
-_PRIOR = np.array([0.3, 1, 1, 1, 0.3])
+# The rest were set by trial on the virtual bench, a plate of dyes and two sets of pH strips.
+KERNEL_SAMPLES = 5  # tuning the kernel makes the variance low by about this many samples in n
+SURFACE_PROBABILITY = 0.9998  # that a good photo is not higher above the surface than the limit
+TRACK_ROOM, TRACK_ROOM_OF_FEW = 1.3, 10  # the limit in `widest`s: the first, plus the second over n
+LEAST_TRACK_LIMIT = 10 * RESOLUTION
+WHITE_MARGIN = 0.5  # share of the standards' range of white by which a photo's may pass it
+LEAST_RISE = 0.3  # a fault is taken to show off the surface by at least this share of its size
 
 
-class Estimate(NamedTuple):
-    """By row: the content, its variance, and two ways for a colour to be unlike the standards.
+@dataclass(frozen=True)
+class Tolerances:
+    """When an interval widens, and when a photo is refused. They are saved with the sensor.
 
-    `off_track` is its distance from the usual colour at that content, as when the liquid is much
-    stronger. `off_surface` is its distance from the surface that the standards' colours span, as
-    when it is turbid. Each is 1 at the most that a good photo should show.
+    `resolution` is the least height off the surface that can be seen. From `suspect_height`
+    standard deviations up, a height is put down to a fault. To be refused, a colour must be off
+    the surface by enough to move the reading `least_harm` standard deviations, or off the track by
+    `least_departure` of the track's length and `track_deviations` of its uncertainty. Each unit
+    beyond the standards' assays adds `extrapolation` to the standard deviation, and `off_track`
+    scales the like for a colour beyond their scatter about the track.
+    """
+
+    resolution: float = RESOLUTION / 2
+    suspect_height: float = 1.3
+    least_harm: float = 4.0
+    least_departure: float = 0.25
+    track_deviations: float = 3.0
+    extrapolation: float = 0.15
+    off_track: float = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """By row: the content, the scale of its Student's distribution, and whether to refuse it.
+
+    `transmittance` is the colour that was read, after any new lamp's map.
     """
 
     value: np.ndarray
-    variance: np.ndarray
-    off_track: np.ndarray
-    off_surface: np.ndarray
+    scale: np.ndarray
+    unlike_standards: np.ndarray
+    transmittance: np.ndarray
 
 
-def student(probability: float, samples: int) -> float:
-    """Student's quantile, with few degrees of freedom since the kernel is fitted as well."""
-    return float(special.stdtrit(max(4, samples / 3), probability))
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A curve and its gamut, from `n_samples` standards whose assays span `assay_range`.
 
-
-@one_thread
-def best_reader(colours: np.ndarray, y: np.ndarray) -> process.Process:
-    """Fit a straight line and a few curves, and keep the one with the most evidence."""
-    spread = colours - colours.mean(axis=0)
-    readers = []
-    # The second view gives brightness an axis of its own, so that it can be ignored.
-    for leading in (spread[:, :3], spread[:, :3] - spread[:, :3].mean(axis=1, keepdims=True)):
-        axes = _scaled(_axes(leading), spread)
-        for curved, used, handicap in _FORMS[: 4 if colours[:, 3].any() else 3]:
-            reader = process.fit(spread @ axes[:, :used], y, curved)
-            reader["cost"] += handicap
-            readers.append(reader | {"axes": axes[:, :used].copy()})
-    return min(readers, key=lambda reader: reader["cost"])
-
-
-@one_thread
-def wild_assay(colours: np.ndarray, y: np.ndarray) -> int | None:
-    """The standard, if any, whose assay is absurd given all the others, as a mistyped one is.
-
-    A curve bends to meet such an assay, so each suspect is judged by a curve fitted without it.
+    `inflation` multiplies the curve's variance, and `photo_variance` is that between photos of one
+    sample. A photo's white is moved by `white_shift` and held to `white_range`, so that the curve
+    is never carried far along it. `lamp_map` is None until the sensor is recalibrated.
     """
-    spread = colours - colours.mean(axis=0)
-    x = spread @ _scaled(_axes(spread[:, :3]), spread)[:, :3]
-    misses = {}
-    for suspect in np.argsort(-np.abs(process.fit(x, y)["misses"]))[:3]:
-        others = process.fit(np.delete(x, suspect, axis=0), np.delete(y, suspect))
-        mean, variance = process.predict(others, x[[suspect]])
-        misses[int(suspect)] = abs(y[suspect] - mean[0]) / np.sqrt(variance[0])
-    worst = max(misses, key=misses.__getitem__)
-    return worst if len(y) >= 10 and misses[worst] > 7 + 100 / len(y) else None
 
+    curve: Curve
+    gamut: Gamut
+    n_samples: int
+    assay_range: np.ndarray
+    inflation: float
+    white_range: np.ndarray
+    white_shift: np.ndarray
+    photo_variance: float = 0.0
+    lamp_map: LampMap | None = None
+    tolerances: Tolerances = Tolerances()
 
-@one_thread
-def calibrate(colours: np.ndarray, y: np.ndarray) -> Calibration:
-    """Fit a reader, and what is needed to tell whether a colour is like its standards'."""
-    reader, centre = best_reader(colours, y), colours.mean(axis=0)
-    spread = colours - centre
-    axes = _axes(spread[:, :3])[:, : max(3, reader["axes"].shape[1])].copy()
-    axes[:, :2] /= (spread @ axes[:, 0]).std() + ROUNDING
-    along, margin = spread @ axes, np.ptp(y) * (0.1 + 2 / len(y))
-    contents = (y[:, None] - reader["centre"]) / reader["scale"]
-    calibration = {
-        **{"centre": centre, "low": spread.min(axis=0), "high": spread.max(axis=0)},
-        **{"reader": reader, "axes": axes, "ends": np.array([y.min() - margin, y.max() + margin])},
-        # Against a panel, a liquid that absorbs nothing has this colour under any lamp.
-        "clear": -centre[:3] if centre[3] else np.zeros(3),
-        "track": [process.fit(contents, channel) for channel in spread[:, :3].T],
-        "surface": process.fit(np.delete(along, 2, axis=1), along[:, 2]),
-        **{"map": np.zeros((len(_PRIOR), 3)), "map_root": None, "misfit": 0.0},
-    }
-    usual, size = _track(calibration, y)
-    widest = np.max(np.linalg.norm(spread[:, :3] - usual, axis=1) / size)
-    return calibration | {"widest": float(widest)}
-
-
-def estimate(calibration: Calibration, colours: np.ndarray, recoded: Any = False) -> Estimate:
-    """Read colours. Doubt about a new lamp's map widens the variance and the limits.
-
-    So does being `recoded`: saved in another way than the standards, and so rounded differently.
-    """
-    spread = _spread(calibration, colours)
-    terms, samples = _terms(calibration, spread), len(calibration["reader"]["x"])
-    spread[:, :3] += terms @ calibration["map"]
-    means, variances = _read(calibration, spread)
-    rounded = np.broadcast_to(recoded, len(spread))[:, None, None]
-    blur = rounded * RECODING**2 * np.eye(3)  # covariance of the mapped colour
-    if calibration["misfit"]:
-        root = np.einsum("nt,tck->nck", terms, calibration["map_root"])
-        blur += root @ root.swapaxes(1, 2) + calibration["misfit"] ** 2 * np.eye(3)
-    if blur.any():
-        slopes = _slopes(calibration, spread)
-        variances += np.einsum("nkc,ncd,nkd->nk", slopes, blur, slopes)
-    usual, size = _track(calibration, means[:, 0])
-    allowed = (1.3 + 10 / samples) * calibration["widest"] * size
-    allowed = np.sqrt(allowed**2 + 9 * blur.trace(axis1=1, axis2=2) + (10 * ROUNDING) ** 2)
-    off_track = np.linalg.norm(spread[:, :3] - usual, axis=1) / allowed
-    off_surface = np.abs(means[:, 1]) / np.sqrt(variances[:, 1]) / student(0.9998, samples)
-    return Estimate(means[:, 0], variances[:, 0], off_track, off_surface)
-
-
-def remap(calibration: Calibration, colours: np.ndarray, y: np.ndarray) -> Calibration:
-    """Find the map from a new lamp's colours to the old, from a few standards under the new.
-
-    The map is nearly the identity. Mapped, each standard must read as its assay, lie on the old
-    surface and be near the usual colour. How far the map may stray from the identity is chosen
-    by the evidence, in Laplace's approximation.
-    """
-    calibration = calibration | {"centre": np.r_[calibration["centre"][:4], colours[:, 4].mean()]}
-    spread = _spread(calibration, colours)
-    terms, (usual, size) = _terms(calibration, spread), _track(calibration, y)
-    near = np.c_[usual, spread[:, 3:]]
-    variances = np.c_[
-        _read(calibration, near)[1], np.outer((calibration["widest"] * size / 2) ** 2, [1, 1, 1])
-    ]
-    steep = np.c_[(_slopes(calibration, near) ** 2).sum(axis=2), np.ones((len(y), 3))]
-    wanted, shift = np.c_[y, np.zeros(len(y)), usual], (usual - spread[:, :3]).mean(axis=0)
-
-    def solve(stray: float) -> tuple[float, Calibration]:
-        prior, misfit = np.outer(stray * _PRIOR, [1, 1, 1]), 0.02 * stray
-        if not calibration["clear"].any():  # with no panel, the offset carries the lamp's colour
-            prior[0] += np.abs(shift)
-        sd = np.sqrt(variances + misfit**2 * steep)
-
-        def misses(scaled: np.ndarray) -> np.ndarray:
-            moved = spread[:, :3] + terms @ (scaled.reshape(-1, 3) * prior)
-            seen = np.c_[_read(calibration, np.c_[moved, spread[:, 3:]])[0], moved]
-            return np.r_[((seen - wanted) / sd).ravel(), scaled]
-
-        start = np.r_[shift / prior[0], np.zeros(prior.size - 3)]
-        found = optimize.least_squares(
-            misses, start, lambda at: optimize.approx_fprime(at, misses, 1e-4), ftol=1e-4
+    @classmethod
+    def fit(cls, colours: Colours, y: np.ndarray) -> Self:
+        """Calibrate on each sample's mean colour."""
+        curve = Curve.fit(colours, y)
+        likeliest = curve.members[curve.weights.argmax()]
+        margin = WHITE_MARGIN * np.ptp(colours.white, axis=0)
+        whites = [colours.white.min(axis=0) - margin, colours.white.max(axis=0) + margin]
+        return cls(
+            curve=curve,
+            gamut=Gamut.fit(colours, y, white_matters=likeliest.view == "with white"),
+            n_samples=len(y),
+            assay_range=np.array([y.min(), y.max()]),
+            inflation=max(1 + KERNEL_SAMPLES / len(y), curve.overconfidence(y)),
+            white_range=np.array(whites),
+            white_shift=np.zeros(3),
         )
-        factor = np.linalg.cholesky(found.jac.T @ found.jac)
-        root = prior[..., None] * np.linalg.inv(factor).T.copy().reshape(*prior.shape, -1)
-        new = {"map": found.x.reshape(-1, 3) * prior, "map_root": root, "misfit": misfit}
-        return found.cost + np.log(factor.diagonal()).sum() + np.log(sd).sum(), calibration | new
 
-    return min(map(solve, (0.01, 0.04, 0.1, 0.25)), key=lambda pair: pair[0])[1]
+    def relit(self, colours: Colours, y: np.ndarray) -> Self:
+        """This calibration under the lamp of these standards."""
+        shift = self.white_range.mean(axis=0) - colours.white.mean(axis=0)
+        shifted = replace(self, white_shift=shift)
+        lamp_map = LampMap.fit(self.curve, self.gamut, shifted._held(colours), y)
+        return replace(shifted, lamp_map=lamp_map)
 
+    def quantile(self, probability: float) -> float:
+        """Student's quantile, with few degrees of freedom since the kernel is fitted as well."""
+        return float(special.stdtrit(max(4, self.n_samples / 3), probability))
 
-def _axes(spread: np.ndarray) -> np.ndarray:
-    axes = np.eye(5)
-    axes[:3, :3] = np.linalg.svd(spread, full_matrices=False)[2].T
-    return axes
+    def estimate(self, colours: Colours, recoded: np.ndarray, shading: np.ndarray) -> Estimate:
+        """Read colours.
 
+        A photo that is `recoded` was saved in another way than the standards, and so is rounded
+        differently. `shading` is the depth of any shadow seen on its panel.
+        """
+        gamut, tolerances = self.gamut, self.tolerances
+        colours, blur = self._held(colours), recoded[:, None, None] * RECODING**2 * np.eye(3)
+        if self.lamp_map:
+            colours, covariance = self.lamp_map.apply(gamut, colours)
+            blur = blur + covariance
+        value, variance = self.curve.predict(colours)
+        gradient, normal = slopes(self.curve.mean, colours), slopes(gamut.height, colours)
+        variance += np.einsum("nc,ncd,nd->n", gradient, blur, gradient)
+        variance = self.inflation * variance + self.photo_variance
+        steepness, grey_slope = np.linalg.norm(gradient, axis=1), np.abs(gradient.sum(axis=1))
 
-def _scaled(axes: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Scale the colour axes only halfway to equal spread, since a thin one is mostly noise."""
-    sd = (spread @ axes[:, :3]).std(axis=0) + ROUNDING
-    return axes / np.r_[np.sqrt(sd * sd.max()), 1, 1]
+        height = np.abs(gamut.height(colours))
+        height_variance = gamut.height_variance(colours) + tolerances.resolution**2
+        height_variance += np.einsum("nc,ncd,nd->n", normal, blur, normal)
+        deviations = height / np.sqrt(height_variance)
+        # Haze and shadow dim all three channels alike, and only a part of that shows as height.
+        dimming = height / np.maximum(np.abs(normal.sum(axis=1)), LEAST_RISE)
+        suspicion = np.clip(deviations - tolerances.suspect_height, 0, 1)
+        off_surface = deviations > self.quantile(SURFACE_PROBABILITY)
+        off_surface &= steepness * dimming >= tolerances.least_harm * np.sqrt(variance)
 
+        usual = gamut.usual(value)
+        distance = np.linalg.norm(colours.transmittance - usual, axis=1)
+        scatter = gamut.widest * gamut.reach(usual)
+        off_track = distance > self._track_limit(value, scatter, blur)
 
-def _spread(calibration: Calibration, colours: np.ndarray) -> np.ndarray:
-    spread = colours - calibration["centre"]
-    spread[:, 3:] = spread[:, 3:].clip(calibration["low"][3:], calibration["high"][3:])
-    return spread
+        beyond = value - value.clip(*self.assay_range)
+        variance += suspicion * (grey_slope * dimming) ** 2 + (grey_slope * shading) ** 2
+        variance += (tolerances.off_track * steepness * np.maximum(distance - scatter, 0)) ** 2
+        variance += (tolerances.extrapolation * beyond) ** 2
+        return Estimate(value, np.sqrt(variance), off_surface | off_track, colours.transmittance)
 
+    def _track_limit(self, value: np.ndarray, scatter: np.ndarray, blur: np.ndarray) -> np.ndarray:
+        """The farthest from the track that a good photo should be."""
+        tolerances = self.tolerances
+        variance = ((TRACK_ROOM + TRACK_ROOM_OF_FEW / self.n_samples) * scatter) ** 2
+        variance += 3**2 * blur.trace(axis1=1, axis2=2) + LEAST_TRACK_LIMIT**2
+        variance += tolerances.track_deviations**2 * self.gamut.usual_variance(value)
+        length = np.linalg.norm(np.diff(self.gamut.usual(self.assay_range), axis=0))
+        return np.maximum(np.sqrt(variance), tolerances.least_departure * length)
 
-def _terms(calibration: Calibration, spread: np.ndarray) -> np.ndarray:
-    main = calibration["axes"][:3, 0]
-    bend = (spread[:, :3] @ main) ** 2 / (main @ main)
-    return np.c_[np.ones(len(spread)), spread[:, :3] - calibration["clear"], bend]
-
-
-def _track(calibration: Calibration, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The usual colour at each content, and a size that the scatter about it grows with."""
-    reader, clear = calibration["reader"], calibration["clear"]
-    contents = (y.clip(*calibration["ends"])[:, None] - reader["centre"]) / reader["scale"]
-    usual = np.transpose([process.predict(part, contents)[0] for part in calibration["track"]])
-    size = np.linalg.norm(usual - clear, axis=1) + np.linalg.norm(clear) / 2
-    return usual, size if clear.any() else np.ones(len(y))
-
-
-def _read(calibration: Calibration, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and variances, each in two columns: the content, and the height above the surface."""
-    reader, surface = calibration["reader"], calibration["surface"]
-    value, variance = process.predict(reader, spread @ reader["axes"])
-    along = spread @ calibration["axes"]
-    level, doubt = process.predict(surface, np.delete(along, 2, axis=1))
-    # Far from the standards the surface is unknown, which is no reason to accept a colour.
-    doubt = np.minimum(doubt, 3 * (surface["sizes"][0] * surface["scale"]) ** 2) + ROUNDING**2
-    return np.c_[value, along[:, 2] - level], np.c_[variance, doubt]
-
-
-def _slopes(calibration: Calibration, spread: np.ndarray) -> np.ndarray:
-    """How `_read`'s means change with each of the three channels."""
-    here, *nudged = (_read(calibration, spread + 1e-4 * step)[0] for step in np.eye(4, 5, -1))
-    return (np.stack(nudged, axis=2) - here[..., None]) / 1e-4
+    def _held(self, colours: Colours) -> Colours:
+        white = (colours.white + self.white_shift).clip(*self.white_range)
+        return Colours(colours.transmittance, white)

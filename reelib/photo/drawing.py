@@ -8,41 +8,43 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from reelib import plots
-from reelib.photo import optics
 from reelib.photo.decoding import Box, Photo, measure_photos
-from reelib.photo.regions import find_liquid
+from reelib.photo.regions import SIDE, find_liquid, in_box
+from reelib.photo.sensor import ColorSensor
 
 _WIDTH = 400  # pixels on the longer side of a picture
 
 
 def pictures(
-    photos: pd.DataFrame, sensor: bool = True
+    photos: pd.DataFrame, sensor: ColorSensor | None = None
 ) -> tuple[list[np.ndarray | None], list[str]]:
     """Each row's photo as 8-bit RGB with its regions outlined, or None and the reason.
 
     Orange surrounds the pixels that `ColorSensor` averages, and blue the lit backdrop. With
-    `sensor=False`, orange is the liquid's box, from whose centre `MRABCNN` takes its crop.
+    no `sensor`, orange is the liquid's box, from whose centre `MRABCNN` takes its crop.
     """
 
-    def outline(photo: Photo, box: Box | None) -> np.ndarray:
-        region = find_liquid(photo, box)
-        x, y, width, height = region.box
-        used = np.zeros_like(region.liquid)
-        used[y : y + height, x : x + width] = optics.clear_pixels(photo, region)[0] if sensor else 1
+    def outline(photo: Photo, used: np.ndarray, reference: np.ndarray) -> np.ndarray:
         scale = _WIDTH / max(used.shape)
         size = [max(1, round(scale * length)) for length in used.shape[::-1]]
         picture = cv2.resize(photo.rgb, size, interpolation=cv2.INTER_AREA)
-        for mask, colour in ((region.backdrop & sensor, plots.BLUE), (used, plots.RED)):
+        for mask, colour in ((reference, plots.BLUE), (used, plots.RED)):
             closed = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
             shown = cv2.resize(closed, size, interpolation=cv2.INTER_NEAREST_EXACT)
             edges = cv2.findContours(shown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
             cv2.drawContours(picture, edges, -1, to_rgb(colour), 2)
         return np.rint(255 * picture).astype(np.uint8)
 
-    return measure_photos(photos, outline, optics.SIDE, exact=True, box_side=optics.BOX_SIDE)
+    def around_box(photo: Photo, box: Box | None) -> np.ndarray:
+        used = in_box(photo, find_liquid(photo, box).box)
+        return outline(photo, used.liquid, used.backdrop)
+
+    if sensor:
+        return sensor.map_regions(photos, lambda p, used: outline(p, used.sample, used.reference))
+    return measure_photos(photos, around_box, SIDE)
 
 
-def draw(photos: pd.DataFrame, sensor: bool = True, columns: int = 4) -> list[Axes]:
+def draw(photos: pd.DataFrame, sensor: ColorSensor | None = None, columns: int = 4) -> list[Axes]:
     """Draw `pictures` in a grid, each titled with its row's label."""
     columns = min(columns, len(photos))
     rows = -(-len(photos) // columns)

@@ -1,117 +1,236 @@
-"""What one photo says about the light: how much leaves the liquid, and how much went in."""
+"""What one photo says about the light: how much leaves the sample, and how much went in.
 
-from typing import Any, NamedTuple
+The thresholds were set by trial on the virtual bench. Saved sensors were calibrated on the light
+that they give, so a change to one moves those sensors' readings.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
 import pandas as pd
 
-from reelib.photo.decoding import Box, Photo, measure_photos
+from reelib.photo import refusals
+from reelib.photo.decoding import Box, Photo, PhotoError, measure_photos, reduced_box
 from reelib.photo.icc import to_linear
-from reelib.photo.regions import Region, find_liquid
+from reelib.photo.regions import Region, find_liquid, in_box, within
+from reelib.photo.site import Site
+
+T = TypeVar("T")
 
 SIDE, BOX_SIDE = 160, 16  # the fewest pixels kept across a photo and across a box
 BLACK = 0.002  # added before logarithms, so that a channel that is wholly absorbed stays finite
+CLIPPED_SAMPLE, CLIPPED_PANEL = 0.1, 0.02  # shares of clipped pixels that spoil a mean
+
+# Bubbles and glare: pixels over so many median deviations from the median log brightness.
+OUTLIER_DEVIATIONS, LEAST_OUTLIER, NOISE_FLOOR = 4, 0.004, 0.02
+LEAST_CORE = 0.3  # share of the clear pixels that must remain for their halos to be dropped
+
+# The panel is averaged in a grid of cells. A cell far off the smooth surface is left out.
+CELLS_ACROSS, LEAST_CELLS = 50, 30
+CELL_DEVIATIONS, LEAST_CELL_MISS, RIDGE = 4.5, 0.01, 1e-4
+
+# With no panel, white is the pixels between two quantiles of paleness: the top ones are glints.
+PALE_QUANTILES, LEAST_PALE = (0.6, 0.9), 0.25
+REACH = 2  # the surroundings go this many box widths to each side
 
 
-class Light(NamedTuple):
-    """Natural logarithms of linear RGB: the liquid's, and the panel's behind it.
+def _unknown() -> np.ndarray:
+    return np.full(3, np.nan)
 
-    Their difference is the log transmittance. `panel` is NaN if there is no lit backdrop. The
-    rest describe the photo. For a table of photos, each field has a first axis of rows.
+
+@dataclass(frozen=True, eq=False)
+class Light:
+    """What is measured in a photo. For a table of photos, each field has a first axis of rows.
+
+    `liquid`, `panel` and `frame` are natural logarithms of linear RGB: the sample's, the white
+    reference's (NaN if there is none), and that of the whole frame's pale parts. The first less
+    the second is the log transmittance. `on_panel` says that the reference is a smooth backdrop,
+    and `unevenness` is then how far its log brightness strays from a smooth surface. `area` is the
+    sample's share of the frame, and `boxed` says that the row gave its box.
     """
 
-    liquid: np.ndarray
-    panel: np.ndarray
-    liquid_clipped: Any
-    panel_clipped: Any
-    alone: Any
-    coding: Any
+    liquid: np.ndarray = field(default_factory=_unknown)
+    panel: np.ndarray = field(default_factory=_unknown)
+    frame: np.ndarray = field(default_factory=_unknown)
+    liquid_clipped: Any = False
+    panel_clipped: Any = False
+    on_panel: Any = False
+    unevenness: Any = 0.0
+    area: Any = 0.0
+    boxed: Any = False
+    alone: Any = False
+    coding: Any = ""
+
+    def take(self, rows: np.ndarray) -> "Light":
+        """Some rows of a table's light."""
+        return Light(**{name: values[rows] for name, values in vars(self).items()})
 
 
-def measure_table(table: pd.DataFrame) -> tuple[Light, list[str]]:
-    """Measure every photo: a `Light` of arrays by row, and the reason where there is none."""
-    lights, reasons = measure_photos(table, measure, SIDE, exact=True, box_side=BOX_SIDE)
-    blank = Light(np.full(3, np.nan), np.full(3, np.nan), False, False, False, "")
-    fields = zip(*(light or blank for light in [blank, *lights]), strict=True)
-    return Light(*(np.array(field)[1:] for field in fields)), reasons
+@dataclass(frozen=True, eq=False)
+class UsedPixels:
+    """Masks of the pixels that a sensor averages, and the sample's box, all in `photo.rgb`."""
+
+    sample: np.ndarray
+    reference: np.ndarray
+    box: Box
 
 
-def measure(photo: Photo, box: Box | None = None) -> Light:
-    """Average the clear liquid, and the panel's light behind the same pixels."""
-    region = find_liquid(photo, box)
-    used, behind = clear_pixels(photo, region)
-    x, y, width, height = region.box
-    inside = np.s_[y : y + height, x : x + width]
-    light = to_linear(photo.rgb[inside][used].astype(float))
-    clipped = bool(photo.clipped[inside][used].mean() > 0.1)
-    liquid, panel = np.log(light.mean(axis=0) + BLACK), np.full(3, np.nan)
-    burnt = False
-    if behind is not None:
-        panel = np.log(np.exp(behind[used]).mean(axis=0) + BLACK)
-        burnt = np.count_nonzero(photo.clipped & region.backdrop) > 0.02 * region.backdrop.sum()
-    elif box:
-        panel, burnt = _surroundings(photo, box)
-    return Light(liquid, panel, clipped, bool(burnt), region.alone, photo.coding)
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    """The log light behind each pixel of the liquid's box."""
+
+    behind: np.ndarray
+    unevenness: float
 
 
-def _surroundings(photo: Photo, box: Box) -> tuple[np.ndarray, bool]:
-    """With no even panel, as on a well plate: the pale parts near the box, short of the glints."""
-    x, y, width, height = box
-    near = np.s_[max(0, y - 2 * height) : y + 3 * height, max(0, x - 2 * width) : x + 3 * width]
-    whiteness = photo.rgb[near].min(axis=2)
-    low, high = np.quantile(whiteness, [0.6, 0.9])
-    if low < 0.25 or whiteness.size < 4 * width * height:
-        return np.full(3, np.nan), False
-    pale = (low <= whiteness) & (whiteness <= high)
-    light = to_linear(photo.rgb[near][pale].mean(axis=0, dtype=float))
-    return np.log(light + BLACK), photo.clipped[near][pale].mean() > 0.1
+@dataclass(frozen=True, eq=False)
+class Photometer:
+    """Where in a photo to measure the sample and its white reference.
+
+    The sample is in the row's own box, or else at the `site`, or else found by segmentation unless
+    the photometer `needs_box`. The reference is the `card`, a box in the file's pixels; or else a
+    lit panel, if it `seeks_panel`; or else the pale things near the sample's box.
+    """
+
+    site: Site | None = None
+    card: Box | None = None
+    seeks_panel: bool = True
+    needs_box: bool = False
+
+    def measure_table(self, table: pd.DataFrame) -> tuple[Light, list[str]]:
+        """Measure every photo: a `Light` of arrays by row, and the reason where there is none."""
+        found, reasons = self.map(table, lambda photo, used, light: light)
+        lights = [light or Light() for light in [None, *found]]  # the first keeps an empty shape
+        names = [column.name for column in fields(Light)]
+        columns = {name: np.array([getattr(light, name) for light in lights])[1:] for name in names}
+        return Light(**columns), reasons
+
+    def map(
+        self, table: pd.DataFrame, function: Callable[[Photo, UsedPixels, Light], T]
+    ) -> tuple[list[T | None], list[str]]:
+        """Call `function` on each row's measurement, as `decoding.measure_photos` does."""
+        side = SIDE
+        if self.site:
+            longer, narrower = max(self.site.size), min(self.site.box[2:])
+            side = max(longer, longer * BOX_SIDE // (2 * narrower))
+
+        def call(photo: Photo, box: Box | None) -> T:
+            return function(photo, *self.measure(photo, box))
+
+        return measure_photos(table, call, side, exact=True, box_side=BOX_SIDE)
+
+    def measure(self, photo: Photo, box: Box | None = None) -> tuple[UsedPixels, Light]:
+        """Average the clear liquid, and the light of its reference."""
+        boxed = bool(box)
+        if not box and self.needs_box:
+            raise PhotoError(refusals.NO_BOX)
+        if not box and self.site:
+            box = self.site.box_in(photo)
+        seeks_panel = self.seeks_panel and not self.card
+        region = in_box(photo, box) if box and not seeks_panel else find_liquid(photo, box)
+        panel = _fit_panel(photo, region) if seeks_panel else None
+        inside, clear = within(region.box), _clear_pixels(photo, region, panel)
+        sample, reference = np.zeros((2, *region.liquid.shape), bool)
+        sample[inside] = clear
+        white, burnt = _unknown(), False
+        if panel:
+            reference = region.backdrop
+            white = np.log(np.exp(panel.behind[clear]).mean(axis=0) + BLACK)
+            burnt = np.count_nonzero(photo.clipped & reference) > CLIPPED_PANEL * reference.sum()
+        elif box or self.card:
+            area, chosen = self._white_pixels(photo, region.box)
+            reference[area] = chosen
+            if chosen.any():
+                white = _log_light(photo.rgb[area][chosen])
+                burnt = photo.clipped[area][chosen].mean() > CLIPPED_SAMPLE
+        coarse = photo.rgb[:: len(photo.rgb) // 30 + 1, :: photo.rgb.shape[1] // 30 + 1]
+        light = Light(
+            liquid=np.log(to_linear(photo.rgb[inside][clear].astype(float)).mean(axis=0) + BLACK),
+            panel=white,
+            frame=_log_light(coarse[_pale(coarse)]),
+            liquid_clipped=bool(photo.clipped[inside][clear].mean() > CLIPPED_SAMPLE),
+            panel_clipped=bool(burnt),
+            on_panel=bool(panel),
+            unevenness=panel.unevenness if panel else 0.0,
+            area=np.count_nonzero(region.liquid) / region.liquid.size,
+            boxed=boxed,
+            alone=region.alone,
+            coding=photo.coding,
+        )
+        return UsedPixels(sample, reference, region.box), light
+
+    def _white_pixels(self, photo: Photo, box: Box) -> tuple[tuple[slice, slice], np.ndarray]:
+        """The card, or the area around the box, and which of its pixels to take for white."""
+        if card := self.card and reduced_box(self.card, photo):
+            return within(card), _clear_pixels(photo, in_box(photo, card), None)
+        x, y, width, height = box
+        rows = slice(max(0, y - REACH * height), y + (1 + REACH) * height)
+        columns = slice(max(0, x - REACH * width), x + (1 + REACH) * width)
+        near = photo.rgb[rows, columns]
+        pale = _pale(near)
+        # A box that fills much of the frame would be its own reference.
+        usable = near[pale].min() >= LEAST_PALE and pale.size >= 4 * width * height
+        return (rows, columns), pale & usable
 
 
-def clear_pixels(photo: Photo, region: Region) -> tuple[np.ndarray, np.ndarray | None]:
-    """Within the liquid's box: the pixels free of bubbles and glare, and the log panel there."""
-    x, y, width, height = region.box
-    inside = np.s_[y : y + height, x : x + width]
-    behind = _panel(photo, region)
-    level = cv2.transform(np.log(to_linear(photo.rgb[inside]) + 0.02), np.ones((1, 3)) / 3)
-    if behind is not None:
-        level = level - behind.mean(axis=2)
+def _pale(rgb: np.ndarray) -> np.ndarray:
+    paleness = np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+    low, high = np.quantile(paleness, PALE_QUANTILES)
+    pale = (low <= paleness) & (paleness <= high)
+    return pale if pale.any() else paleness >= low
+
+
+def _log_light(pixels: np.ndarray) -> np.ndarray:
+    return np.log(to_linear(pixels.mean(axis=0, dtype=float)) + BLACK)
+
+
+def _clear_pixels(photo: Photo, region: Region, panel: _Panel | None) -> np.ndarray:
+    """Within the liquid's box: the pixels free of bubbles and glare."""
+    inside = within(region.box)
+    level = cv2.transform(np.log(to_linear(photo.rgb[inside]) + NOISE_FLOOR), np.ones((1, 3)) / 3)
+    if panel:
+        level = level - panel.behind.mean(axis=2)
     # Blurring shows faint glare, which is wide, above the noise.
     level, liquid = cv2.blur(level, (3, 3)), region.liquid[inside]
     used = liquid
     for _ in range(3):
         gap = np.abs(level - np.median(level[used]))
-        used = liquid & (gap <= max(4 * np.median(gap[used]), 0.004))
+        used = liquid & (gap <= max(OUTLIER_DEVIATIONS * np.median(gap[used]), LEAST_OUTLIER))
     # What borders on an outlier is its halo; a lone outlier is only noise.
     spoilt = cv2.morphologyEx((~used).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
     core = used & (cv2.dilate(spoilt, np.ones((5, 5), np.uint8)) == 0)
-    return core if core.sum() > 0.3 * used.sum() else used, behind
+    return core if core.sum() > LEAST_CORE * used.sum() else used
 
 
-def _panel(photo: Photo, region: Region) -> np.ndarray | None:
+def _fit_panel(photo: Photo, region: Region) -> _Panel | None:
     """Carry the backdrop's smooth fall-off across the liquid, which corrects for vignetting."""
     height, width = region.backdrop.shape
-    cell = max(1, max(height, width) // 50)
+    cell = max(1, max(height, width) // CELLS_ACROSS)
     size = max(1, width // cell), max(1, height // cell)
     whole = np.s_[: size[1] * cell, : size[0] * cell]
     mask = region.backdrop[whole].view(np.uint8) * 255
     rows, columns = np.nonzero(cv2.resize(mask, size, interpolation=cv2.INTER_AREA) == 255)
     x, y, across, down = region.box
     sides = (rows * cell < y + down / 2), (columns * cell < x + across / 2)
-    if len(rows) < 30 or any(side.all() or not side.any() for side in sides):
+    if len(rows) < LEAST_CELLS or any(side.all() or not side.any() for side in sides):
         return None  # a fall-off cannot be carried across from one side alone
     coarse = cv2.resize(photo.rgb[whole], size, interpolation=cv2.INTER_AREA)
     light = np.log(to_linear(coarse[rows, columns].astype(float)) + 1e-6)
 
     def terms(down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """A quadratic in position, and the radial terms of a lens's fall-off."""
         v, u = np.array([down - height / 2, across - width / 2]) / np.hypot(height, width) * 2
         r2 = u * u + v * v
         return np.stack([u * 0 + 1, u, v, u * u, u * v, v * v, r2 * u, r2 * v, r2 * r2], axis=-1)
 
     known, kept = terms((rows + 0.5) * cell, (columns + 0.5) * cell), np.ones(len(rows), bool)
-    ridge = np.diag([0] + [1e-4] * 8)
+    ridge = np.diag([0] + [RIDGE] * 8)
     for _ in range(4):
         weights = np.linalg.solve(known[kept].T @ known[kept] + ridge, known[kept].T @ light[kept])
         miss = np.abs((light - known @ weights).sum(axis=1))
-        kept = miss <= 4.5 * np.median(miss) + 0.01
-    return terms(*np.mgrid[y : y + down, x : x + across] + 0.5) @ weights
+        kept = miss <= CELL_DEVIATIONS * np.median(miss) + LEAST_CELL_MISS
+    behind = terms(*np.mgrid[y : y + down, x : x + across] + 0.5) @ weights
+    return _Panel(behind, unevenness=float(np.sort(miss)[len(miss) * 9 // 10] / 3))

@@ -1,59 +1,74 @@
-"""`ColorSensor`: the content of a solution, from the light that passes through it."""
+"""`ColorSensor`: the contents of a sample, from its colour in a photo."""
 
 import copy
 import warnings
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from reelib.estimator import Answer, IntervalModel
-from reelib.photo import calibration, optics
-from reelib.photo.optics import Light
+from reelib.estimator import Answer, IntervalModel, all_or_nothing, one_thread
+from reelib.io.assays import read_assays
+from reelib.io.state import from_plain, to_plain
+from reelib.photo import migration, refusals, rig
+from reelib.photo.boxes import as_box, placed
+from reelib.photo.calibration import Calibration, Estimate
+from reelib.photo.decoding import Box, Photo, remembering
+from reelib.photo.limits import Limits, natural_limits
+from reelib.photo.optics import Light, Photometer, UsedPixels
+from reelib.photo.scene import Scene
+from reelib.photo.standards import Standards, check_table
 
-MIN_SAMPLES, MAX_SAMPLES = 5, 2000
-Scene = dict[str, Any]
+T = TypeVar("T")
 
-CLIPPED = "the photo is clipped at full brightness; shorten the exposure or dim the lamp"
-DARK = "the photo is too dark; check the lamp, or lengthen the exposure"
-EMPTY = "no liquid stands out from the panel; if the cuvette is not empty, give the liquid's box"
-MISFIT = "its assay is far from what its colour says; check the assay and the photo"
-NO_PANEL = "no lit panel shows around the liquid, as it did in the standards; frame it as they were"
-LAMP = (
-    "the photo was taken under another light or white balance than the standards; restore it, or "
-    "recalibrate on five standards under the new light"
-)
-ODD = (
-    "no mixture of the standards has this colour: the liquid is turbid or contaminated, or the "
-    "lamp has changed; let it settle or filter it, or recalibrate under the new light"
-)
-OUTSIDE = (
-    "the colour is outside the standards' range: the liquid is stronger, weaker or turbid, or the "
-    "lamp has changed; add standards like it, filter it, or recalibrate under the new light"
-)
+VISIBLE_SHADOW = 0.02  # the depth from which a shadow is named as the cause of a refusal
 
 
 class ColorSensor(IntervalModel):
-    """Read one quantity from photos of a solution, calibrated on assayed photos.
+    """Read one or more quantities from photos of a sample, calibrated on assayed photos.
 
-    It finds the liquid and the lit panel, and measures the transmittance T = I / I₀ of red, green
-    and blue in linear light, with I₀ carried across the liquid from the panel around it. A
-    Gaussian process, or a straight line if that does as well, maps log T to the content. With no
-    panel in view it uses log I, and the lamp must then be steady.
+    It measures the transmittance T = I / I₀ of red, green and blue in linear light. I₀ comes from
+    a reference card, or a lit panel around the sample, or the pale things near it; with none in
+    view the lamp must be steady. An average of straight lines and Gaussian processes maps the
+    colour to each target. With no box, `fit` finds the sample as the thing whose colour follows
+    the assay, or else stops and asks for one.
 
     Parameters
     ----------
     refuse
-        Refuse a photo that is clipped, too dark, empty, turbid or under another light. If False,
-        every photo that can be measured is answered.
+        Refuse a photo that is clipped, too dark, empty, turbid, under another light or far from
+        the standards. If False, every photo that can be measured is answered.
+    box
+        (x, y, width, height) of the sample in every photo, in pixels of the upright photo from its
+        top left. For a rack, a dict of such boxes by name; each row names one in a `box` column.
+    reference
+        The box of a white or grey card that is in every photo.
+    limits
+        (low, high), or a dict of them by target, that no reading may pass. By default a per cent
+        lies from 0 to 100, a fraction from 0 to 1, a pH from 0 to 14, and any other target with no
+        negative assay is at least 0.
+
+    Attributes
+    ----------
+    samples_ : int
+        The samples that were used, for the target that has most.
+    left_out_ : DataFrame
+        The `row`, `target` ("" for the whole photo) and `reason` of each standard left out.
+    method_ : str
+        Where the sample is measured and against what, in sentences.
+    limits_ : ndarray
+        The low and high limit of each target.
 
     Notes
     -----
-    `X` is a DataFrame with a `photo` column of paths and, optionally, a box around the liquid
-    (`x`, `y`, `width`, `height`). In `fit`, photos that share a `sample` are averaged, and 5 to
-    2,000 samples are needed; a few dozen is typical. No other column is used. A photo in another
-    format or JPEG quality than the standards is read with a wider interval.
+    `X` is a DataFrame with a `photo` column of paths and, optionally, each row's own box (`x`,
+    `y`, `width`, `height`). `y` may have several columns, with gaps. In `fit`, photos that share a
+    `sample` are averaged, and 5 to 2,000 samples are needed; a few dozen is typical. A photo in
+    another format or JPEG quality than the standards is read with a wider interval.
 
     Examples
     --------
@@ -67,161 +82,223 @@ class ColorSensor(IntervalModel):
     array([60.])
     """
 
-    def __init__(self, refuse: bool = True) -> None:
+    def __init__(
+        self,
+        refuse: bool = True,
+        *,
+        box: Box | Mapping[str, Box] | None = None,
+        reference: Box | None = None,
+        limits: Limits = None,
+    ) -> None:
         self.refuse = refuse
+        self.box = box
+        self.reference = reference
+        self.limits = limits
 
+    @all_or_nothing
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         """Calibrate. An unusable photo, or one far from its assay, is left out with a warning."""
-        X, assays, light = _standards(X, self._take_targets(X, y).exact)
-        self.scene_ = _scene(light, _panel_helps(X, assays, light))
-        colours, faults = _colours(self.scene_, light), _faults(self.scene_, light)
-        while True:
-            means, values, group = _by_sample(X, colours, assays, faults)
-            wild = calibration.wild_assay(means, values)
-            if wild is None or (faults == MISFIT).mean() > 0.1:
-                break
-            faults[group == wild] = MISFIT
-        _warn_left_out(X, faults)
-        self.calibration_, self.samples_ = calibration.calibrate(means, values), len(values)
-        # The standards are means of their photos, and a new reading comes from one photo.
-        readings = pd.Series(calibration.estimate(self.calibration_, colours[group >= 0]).value)
-        self.photo_variance_ = float(readings.groupby(group[group >= 0]).var(ddof=0).mean())
+        photos, assays = self._assayed(X, self._take_targets(X, y).exact)
+        self._check_targets(assays)
+        targets = list(zip(self.outputs_, assays.T, strict=True))
+        self.limits_ = np.array([natural_limits(*target, self.limits) for target in targets])
+        with remembering():
+            found = one_thread(rig.set_up)(photos, assays, self._card())
+        self.photometer_, self.scene_ = found.photometer, found.scene
+        self.method_ = rig.describe(found.photometer, found.scene, found.light.boxed.all())
+        colours, faults = found.scene.colours(found.light), found.scene.faults(found.light)
+        self.calibrations_: list[Calibration] = []
+        reasons = {"": faults}
+        for name, values in targets:
+            with self._naming(name):
+                standards = Standards(photos, colours, values, faults)
+                calibration, mistyped = one_thread(standards.calibrate)()
+            self.calibrations_.append(calibration)
+            reasons[name] = np.where(mistyped, refusals.MISFIT, "")
+        self.left_out_ = _left_out(photos, reasons, stacklevel=4)
         return self
+
+    @property
+    def samples_(self) -> int:
+        """The samples that were used, for the target that has most."""
+        return max(calibration.n_samples for calibration in self.calibrations_)
 
     def recalibrate(self, standards: pd.DataFrame, y: Any) -> Self:
         """Give a new sensor for a changed lamp or camera, from three or more standards under it.
 
         Five that span the range are usually enough. The colours are corrected, not the readings,
-        and the intervals widen by what the standards leave unknown.
+        and the intervals widen by what the standards leave unknown. `y` needs every target.
         """
         check_is_fitted(self)
+        photos, assays = self._assayed(standards, self._every_target(standards, y))
+        light, old = rig.measure_standards(self._photometer(), photos), self.scene_
+        if old.white and np.isnan(light.panel).all():
+            raise ValueError(f"row {photos.index[0]}: {refusals.NO_PANEL}")
+        scene = Scene.of(light, bool(old.white), old.on_panel).as_tolerant_as(old)
+        colours, faults = scene.colours(light), scene.faults(light)
         new = copy.copy(self)
-        standards, assays, light = _standards(standards, new._take_targets(standards, y).exact)
-        new.outputs_, new.flat_ = self.outputs_, self.flat_
-        new.scene_ = _scene(light, self.scene_["lit"]) | {"tints": self.scene_["tints"]}
-        colours, faults = _colours(new.scene_, light), _faults(new.scene_, light)
-        means, values, _ = _by_sample(standards, colours, assays, faults, fewest=3)
-        _warn_left_out(standards, faults)
-        new.calibration_ = calibration.remap(self.calibration_, means, values)
+        new.scene_, new.calibrations_ = scene, []
+        targets = zip(self.outputs_, assays.T, self.calibrations_, strict=True)
+        for name, values, calibration in targets:
+            with self._naming(name):
+                relit = Standards(photos, colours, values, faults)
+                new.calibrations_.append(one_thread(relit.recalibrate)(calibration))
+        new.left_out_ = _left_out(photos, {"": faults}, stacklevel=3)
         return new
 
+    def map_regions(
+        self, X: pd.DataFrame, function: Callable[[Photo, UsedPixels], T]
+    ) -> tuple[list[T | None], list[str]]:
+        """Call `function(photo, used)` with the pixels that are averaged in each row's photo.
+
+        Returns each row's result and "", or None and why its photo cannot be measured.
+        """
+        fitted = hasattr(self, "photometer_")
+        photometer = self._photometer() if fitted else Photometer(card=self._card())
+
+        def call(photo: Photo, used: UsedPixels, _: Light) -> T:
+            if fitted and not self.scene_.white:
+                used = replace(used, reference=np.zeros_like(used.reference))
+            return function(photo, used)
+
+        return photometer.map(self._placed(X), call)
+
     def draw(self, X: pd.DataFrame, columns: int = 4) -> list[Any]:
-        """Draw each photo, with the liquid that is averaged in orange and the panel in blue."""
+        """Draw each photo, with the sample that is averaged in orange and its white in blue."""
         from reelib.photo.drawing import draw
 
-        return draw(X, columns=columns)
+        return draw(X, sensor=self, columns=columns)
+
+    def to_state(self) -> dict[str, Any]:
+        """What a model file holds.
+
+        `outputs` names the targets, and `flat` says that `y` was one-dimensional. `limits`,
+        `method` and `left_out` are the attributes of those names. `photometer`, `scene` and
+        `calibrations`, one for each target, hold the fields of `optics.Photometer`, `scene.Scene`
+        and `calibration.Calibration`.
+        """
+        return {
+            "outputs": self.outputs_,
+            "flat": self.flat_,
+            "limits": self.limits_,
+            "method": self.method_,
+            "left_out": self.left_out_,
+            "photometer": to_plain(self.photometer_),
+            "scene": to_plain(self.scene_),
+            "calibrations": to_plain(self.calibrations_),
+        }
+
+    @classmethod
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> Self:
+        """The fitted sensor with these parameters and this state."""
+        sensor = cls(**parameters)
+        sensor.outputs_, sensor.flat_ = state["outputs"], state["flat"]
+        sensor.limits_, sensor.method_ = state["limits"], state["method"]
+        sensor.left_out_ = state["left_out"]
+        sensor.photometer_ = from_plain(Photometer, state["photometer"])
+        sensor.scene_ = from_plain(Scene, state["scene"])
+        sensor.calibrations_ = [from_plain(Calibration, one) for one in state["calibrations"]]
+        return sensor
+
+    from_format_1 = staticmethod(migration.from_format_1)
 
     def _answer(self, X: pd.DataFrame) -> Answer:
-        scene, (light, unread) = self.scene_, optics.measure_table(X)
-        colours, faults = _colours(scene, light), _faults(scene, light)
-        recoded = ~np.isin(light.coding, scene["codings"])
-        estimate = calibration.estimate(self.calibration_, colours, recoded)
-        value, variance, off_track, off_surface = estimate
-        clear = (np.ptp(colours[:, :3], axis=1) < 0.03) | (light.alone > scene["alone"])
-        checks = {
-            LAMP: (np.abs(np.diff(light.panel - scene["panel"])) > scene["tints"]).any(axis=1),
-            EMPTY: clear & (np.maximum(off_track, off_surface) > 1),
-            ODD: off_surface > 1,
-            OUTSIDE: off_track > 1,
-        }
-        doubts = np.select(list(checks.values()), list(checks), "").tolist()
+        scene, (light, unread) = self.scene_, self._photometer().measure_table(self._placed(X))
+        colours, shading = scene.colours(light), scene.shading(light)
+        recoded = ~np.isin(light.coding, scene.codings)
+        estimates = [one.estimate(colours, recoded, shading) for one in self.calibrations_]
+        values = np.column_stack([estimate.value for estimate in estimates])
+        scales = np.column_stack([estimate.scale for estimate in estimates])
+        low, high = self.limits_.T
+        values = values.clip(low, high)
 
         def bounds(coverage: float) -> tuple[np.ndarray, np.ndarray]:
-            quantile = calibration.student((1 + coverage) / 2, self.samples_)
-            # The kernel was fitted to the standards too, which makes its variance a little low.
-            half = quantile * np.sqrt(variance * (1 + 5 / self.samples_) + self.photo_variance_)
-            return (value - half)[:, None], (value + half)[:, None]
+            half = scales * [one.quantile((1 + coverage) / 2) for one in self.calibrations_]
+            return (values - half).clip(low, high), (values + half).clip(low, high)
 
-        reasons = [a or b or c for a, b, c in zip(unread, faults, doubts, strict=True)]
-        return Answer(value[:, None], reasons, bounds)
+        lamp = np.where(scene.relit(light), refusals.LAMP, "")
+        notes = zip(unread, scene.faults(light), lamp, self._causes(light, estimates), strict=True)
+        return Answer(values, [str(next(filter(None, row), "")) for row in notes], bounds)
 
+    def _causes(self, light: Light, estimates: list[Estimate]) -> np.ndarray:
+        """Why each colour is unlike the standards', or ""."""
+        causes = np.full(len(light.liquid), "", dtype=object)
+        unlike = np.any([estimate.unlike_standards for estimate in estimates], axis=0)
+        if unlike.any():
+            # The target with the least scatter about its track says most about the strength.
+            best = np.argmin([calibration.gamut.widest for calibration in self.calibrations_])
+            gamut = self.calibrations_[best].gamut
+            causes[unlike] = gamut.causes(estimates[best].transmittance[unlike])
+            causes[unlike & (self.scene_.shading(light) > VISIBLE_SHADOW)] = refusals.UNEVEN
+            causes[unlike & self.scene_.looks_empty(light)] = refusals.EMPTY
+        return causes
 
-def _scene(light: Light, lit: bool) -> Scene:
-    """How the standards were lit and framed. `tints` is how far the panel's colour may stray."""
-    panels = light.panel[~np.isnan(light.panel[:, 0])]
-    panel, tints = np.zeros(3), np.full(2, 99.0)
-    if lit and len(panels):
-        panel = np.median(panels, axis=0)
-        tints = np.hypot(3.5 * np.quantile(np.abs(np.diff(panels - panel)), 0.85, axis=0), 0.04)
-    return {
-        **{"lit": lit, "panel": panel, "tints": tints, "alone": bool(light.alone.mean() > 0.5)},
-        "dimmest": float(np.quantile(light.liquid.max(axis=1), 0.1)),
-        "codings": np.unique(light.coding).tolist(),
-    }
+    def _card(self) -> Box | None:
+        return None if self.reference is None else as_box(self.reference)
 
+    def _photometer(self) -> Photometer:
+        """The fitted photometer, with the card where `reference` now says that it is."""
+        if bool(self._card()) != bool(self.photometer_.card):
+            fitted = "with" if self.photometer_.card else "without"
+            raise ValueError(f"the sensor was fitted {fitted} a reference card; fit it again")
+        return replace(self.photometer_, card=self._card())
 
-def _colours(scene: Scene, light: Light) -> np.ndarray:
-    panel = np.where(~np.isnan(light.panel) & scene["lit"], light.panel, scene["panel"])
-    return np.c_[light.liquid - panel, panel.mean(axis=1), panel[:, 0] - panel[:, 2]]
+    def _placed(self, X: pd.DataFrame) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame) or "photo" not in X:
+            raise ValueError("the photos must be a DataFrame with a `photo` column of image paths")
+        return placed(X, self.box)
 
+    def _assayed(self, X: pd.DataFrame, assays: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        """The rows that have an assay, with their boxes filled in."""
+        taken = ~np.isnan(assays).all(axis=1)
+        if not taken.any():
+            raise ValueError("y holds no assay that is a number; a sensor cannot use bounds")
+        photos = self._placed(pd.DataFrame(X)[taken])
+        check_table(photos, assays[taken])
+        return photos, assays[taken]
 
-def _faults(scene: Scene, light: Light) -> np.ndarray:
-    """What is wrong with each photo, whatever the liquid's colour."""
-    lit, missing = scene["lit"], np.isnan(light.panel[:, 0])
-    dim = light.liquid.max(axis=1) < scene["dimmest"] - np.log(3)
-    dim_panel = light.panel.max(axis=1) < scene["panel"].max() - np.log(3)
-    checks = {
-        CLIPPED: light.liquid_clipped | (light.panel_clipped & lit),
-        DARK: np.where(lit & ~missing, dim_panel, dim),
-        EMPTY: lit & missing & light.alone,
-        NO_PANEL: lit & missing,
-    }
-    return np.select(list(checks.values()), list(checks), "").astype(object)
+    def _check_targets(self, assays: np.ndarray) -> None:
+        for name, values in zip(self.outputs_, assays.T, strict=True):
+            if len(np.unique(values[~np.isnan(values)])) < 2:
+                raise ValueError(f"{name} needs standards with different assays; add some")
+        if isinstance(self.limits, Mapping) and (unknown := set(self.limits) - set(self.outputs_)):
+            raise ValueError(f"limits names {sorted(unknown)}; the targets are {self.outputs_}")
 
+    def _every_target(self, X: pd.DataFrame, y: Any) -> np.ndarray:
+        """The assays of `y`, with their columns in the order of the targets."""
+        assays = read_assays(y)
+        if len(assays.values) != len(X):
+            raise ValueError(f"X has {len(X)} rows and y has {len(assays.values)}")
+        positions = self._positions(assays.names)
+        if len(positions) < len(self.outputs_):
+            raise ValueError(f"y needs a column for each of {', '.join(self.outputs_)}")
+        return assays.exact[:, np.argsort(positions)]
 
-def _panel_helps(X: pd.DataFrame, y: np.ndarray, light: Light) -> bool:
-    """Whether to measure against the backdrop: yes, unless the standards clearly read worse so."""
-    scenes = _scene(light, True), _scene(light, False)
-    faults = _faults(scenes[0], light)
-    if (faults == "").mean() <= 0.5:
-        return False
-    fits = [_by_sample(X, _colours(scene, light), y, faults)[:2] for scene in scenes]
-    with_panel, without = (calibration.best_reader(*fit)["cost"] for fit in fits)
-    return bool(with_panel < without + 1 + 0.15 * len(fits[0][1]))
-
-
-def _standards(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, Light]:
-    """The assayed rows, their assays and their light."""
-    if y.shape[1] != 1:
-        raise ValueError(f"y has {y.shape[1]} columns; a sensor reads one quantity")
-    taken = ~np.isnan(y[:, 0])
-    X = pd.DataFrame(X)[taken]
-    samples = X["sample"].nunique() + X["sample"].isna().sum() if "sample" in X else len(X)
-    if samples > MAX_SAMPLES:
-        raise ValueError(f"there are {samples:,} samples; a sensor takes at most {MAX_SAMPLES:,}")
-    light, unread = optics.measure_table(X)
-    for label, why in zip(X.index, unread, strict=True):
-        if why:
-            raise ValueError(f"row {label}, column photo: {why}")
-    return X, y[taken, 0], light
-
-
-def _by_sample(
-    X: pd.DataFrame,
-    colours: np.ndarray,
-    y: np.ndarray,
-    faults: np.ndarray,
-    fewest: int = MIN_SAMPLES,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each sample's mean colour and assay, and each row's sample (-1 if it is left out)."""
-    names = pd.factorize(X["sample"].replace("", None))[0] if "sample" in X else np.full(len(X), -1)
-    first, good = np.arange(len(X)), faults == ""
-    for row in np.flatnonzero(good):
-        # Unnamed photos of one colour with one assay are repeats too.
-        twins = (y == y[row]) & (np.abs(colours[:, :3] - colours[row, :3]).max(axis=1) < 0.02)
-        same = (names == names[row]) & good & (twins | (names[row] >= 0))
-        first[row] = first[same.argmax()]
-    group = pd.factorize(np.where(good, first, np.nan))[0]
-    if group.max(initial=-1) + 1 < fewest:
-        cause = next((f"; row {X.index[k]}: {why}" for k, why in enumerate(faults) if why), "")
-        found = group.max(initial=-1) + 1
-        raise ValueError(f"{fewest} usable samples are needed, and there are {found}{cause}")
-    means = pd.DataFrame(np.c_[colours, y][good]).groupby(group[good]).mean().to_numpy()
-    return means[:, :-1], means[:, -1], group
+    @contextmanager
+    def _naming(self, target: str) -> Iterator[None]:
+        """Where there are several targets, say which one an error is about."""
+        try:
+            yield
+        except ValueError as error:
+            if len(self.outputs_) == 1:
+                raise
+            raise ValueError(f"{target}: {error}") from None
 
 
-def _warn_left_out(X: pd.DataFrame, faults: np.ndarray) -> None:
-    notes = [f"Row {label}: {why}." for label, why in zip(X.index, faults, strict=True) if why]
-    if notes:
-        message = f"{len(notes)} of {len(X)} photos left out of the calibration. "
-        warnings.warn(message + " ".join(notes[:5]), stacklevel=3)
+def _left_out(
+    photos: pd.DataFrame, reasons: dict[str, np.ndarray], stacklevel: int
+) -> pd.DataFrame:
+    """List the standards that have a reason under any target, and warn of them."""
+    found = [
+        (position, target, str(why[position]))
+        for target, why in reasons.items()
+        for position in np.flatnonzero(why != "")
+    ]
+    table = pd.DataFrame(sorted(found), columns=["row", "target", "reason"], dtype=object)
+    count = table["row"].nunique()
+    table["row"] = photos.index[table["row"].to_numpy(int)].to_numpy(object)
+    if count:
+        notes = " ".join(f"Row {one.row}: {one.reason}." for one in table[:5].itertuples())
+        message = f"{count} of {len(photos)} photos left out of the calibration. {notes}"
+        warnings.warn(message, stacklevel=stacklevel)
+    return table

@@ -24,7 +24,7 @@ LENS_FLARE = 0.004  # share of the frame's mean light that the lens spreads over
 MOST_IRON = 0.001  # absorbance of a trace of iron at 400 nm, per cm and mol/L of rare earth
 BAND_SHIFT_NM = 0.3  # per mol/L, up to 2 mol/L
 FORWARD_SCATTER = 0.15  # share of the light scattered by haze that still reaches the lens
-MID_GREY = 0.18  # the frame's mean light under automatic exposure
+MID_GREY, HIGHLIGHT = 0.18, 0.9  # the most that automatic exposure allows the mean and the peak
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class VirtualBench:
         Room light that the sample's front face reflects, and that a window or a dirty lens
         spreads over the whole frame, each as a share of the lamp's light.
     auto_exposure
-        Expose each photo so that its mean is mid-grey.
+        Expose each photo so that its mean is mid-grey, or darker if it would clip.
     """
 
     camera: str = "nikon"
@@ -188,7 +188,7 @@ class VirtualBench:
         mean = np.mean(cv2.mean(light)[:3]).item()
         light += LENS_FLARE * mean + self.veil * self.exposure
         if self.auto_exposure:
-            light *= MID_GREY / mean
+            light *= min(MID_GREY / mean, HIGHLIGHT / light.max())
         srgb = from_linear(light[painting.crop].clip(0, 1))
         if self.contrast:
             srgb += self.contrast * srgb * (1 - srgb) * (2 * srgb - 1)

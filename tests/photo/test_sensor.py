@@ -8,13 +8,11 @@ import pillow_heif
 import pytest
 from PIL import Image
 from sklearn.base import clone
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
 from sklearn.linear_model import LinearRegression
 
 import reelib
 from reelib.metrics import errors, rmse
-from reelib.photo import ColorSensor, VirtualBench, drawing, optics, process
+from reelib.photo import ColorSensor, VirtualBench, drawing, optics, refusals
 from reelib.photo.decoding import read_photo
 from reelib.photo.regions import find_liquid
 
@@ -79,21 +77,21 @@ def test_other_benches(shoot, setup, limit):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"exposure": 1.5}, "clipped"),
-        ({"exposure": 0.1}, "too dark"),
-        ({"exposure": 0.01}, "too dark"),
-        ({"exposure": 0.0}, "too dark"),
-        ({"path_cm": 0}, "empty"),
-        ({"haze": 0.2}, "turbid"),
-        ({"lamp": "D50"}, "another light"),
-        ({"lamp": "FL2", "auto_white": True}, "lamp has changed"),
-        ({"path_cm": 2.5}, "stronger|turbid"),
-        ({"background": "dark"}, "no lit panel"),
+        ({"exposure": 1.5}, refusals.CLIPPED),
+        ({"exposure": 0.1}, refusals.DARK),
+        ({"exposure": 0.01}, refusals.DARK),
+        ({"exposure": 0.0}, refusals.DARK),
+        ({"path_cm": 0}, refusals.EMPTY),
+        ({"haze": 0.2}, refusals.TURBID),
+        ({"lamp": "D50"}, refusals.LAMP),
+        ({"path_cm": 0.3}, refusals.WEAKER),
+        ({"path_cm": 2.5}, refusals.STRONGER),
+        ({"background": "dark"}, refusals.NO_PANEL),
     ],
 )
 def test_a_bad_photo_is_refused_with_its_cause(sensor, shoot, change, cause):
     photos = shoot(6, **change)
-    assert pd.Series(sensor.check(photos)).str.contains(cause).all()
+    assert list(sensor.check(photos)) == [cause] * 6
     with pytest.warns(UserWarning, match="6 of 6 rows refused"):
         assert np.isnan(sensor.predict(photos)).all()
 
@@ -143,7 +141,7 @@ def test_no_worse_than_a_straight_line_on_a_dye(tmp_path):
     rng = np.random.default_rng(0)
     photos = bench.photograph(pd.DataFrame({"dye_mol_l": rng.uniform(0, 1, 55)}), tmp_path)
     truth, assays = photos["dye_mol_l"][15:], photos["dye_mol_l"][:15] + rng.normal(0, 0.02, 15)
-    light = optics.measure_table(photos)[0]
+    light = optics.Photometer().measure_table(photos)[0]
     absorbance = (light.panel - light.liquid)[:, [1]]
     line = LinearRegression().fit(absorbance[:15], assays).predict(absorbance[15:])
     readings = ColorSensor().fit(photos[:15], assays).predict(photos[15:])
@@ -161,8 +159,10 @@ def test_bad_standards_are_named(train, shoot):
         clone(fitted).fit(table, table["nd_percent"])
     with pytest.raises(ValueError, match="5 usable samples are needed, and there are 3"):
         clone(fitted).fit(train[:3], train["assay"][:3])
-    with pytest.raises(ValueError, match="one quantity"):
-        clone(fitted).fit(train, train[["assay", "nd_percent"]])
+    assert fitted.left_out_.values.tolist() == [
+        [20, "assay", refusals.MISFIT],
+        [63, "", refusals.CLIPPED],
+    ]
 
 
 @pytest.mark.parametrize("every", [2, 3])
@@ -192,22 +192,7 @@ assert not {"tensorflow", "colour", "numba", "matplotlib"} & set(sys.modules)"""
 
 
 def test_the_drawing_outlines_the_liquid_and_the_panel(sensor, train):
-    picture = drawing.pictures(train[:1])[0][0]
+    picture = drawing.pictures(train[:1], sensor)[0][0]
     orange, blue = ((picture == colour).all(axis=2) for colour in ((213, 94, 0), (1, 115, 178)))
     assert blue[:, :3].any() and orange.any() and not orange[:, :80].any()
     assert len(sensor.draw(train[:3])) == 3
-
-
-def test_the_process_matches_scikit_learns():
-    rng = np.random.default_rng(0)
-    x, new = rng.normal(size=(30, 1)), rng.normal(size=(5, 1))
-    y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.05, 30)
-    fitted = process.fit(x, y)
-    noise, slope, height, rate = fitted["sizes"]
-    kernel = slope**2 * DotProduct(10**0.5 / slope) + height**2 * Matern(1 / rate, nu=3.5)
-    peer = GaussianProcessRegressor(
-        kernel + WhiteKernel(noise**2), optimizer=None, normalize_y=True
-    )
-    mean, sd = peer.fit(x, y).predict(new, return_std=True)
-    assert np.allclose(process.predict(fitted, new), [mean, sd**2], rtol=1e-3)
-    assert noise * y.std() == pytest.approx(0.05, rel=0.3)

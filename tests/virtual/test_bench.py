@@ -42,7 +42,9 @@ def test_a_seed_gives_the_same_files_and_another_overwrites_none(tmp_path):
     assert not set(first) & set(other)
 
 
-@pytest.mark.parametrize("name", ["camera", "lamp", "cuvette", "background", "file_format"])
+@pytest.mark.parametrize(
+    "name", ["camera", "lamp", "cuvette", "background", "file_format", "scene"]
+)
 def test_a_bad_choice_lists_the_good_ones(tmp_path, name):
     with pytest.raises(ValueError, match=f"{name} is 'x'; choose from"):
         VirtualBench(**{name: "x"}).photograph(SAMPLES, tmp_path)
@@ -61,7 +63,7 @@ def test_a_bad_choice_lists_the_good_ones(tmp_path, name):
 )
 def test_measured_transmittance_is_the_spectrums(tmp_path, setup):
     bench = VirtualBench(drift=0, **setup)
-    light, _ = optics.measure_table(bench.photograph(SAMPLES, tmp_path))
+    light, _ = optics.Photometer().measure_table(bench.photograph(SAMPLES, tmp_path))
     lamp = spectra.lamp(bench.lamp)[:, None] * spectra.response(bench.camera, "D65")
     for nd, found in zip(SAMPLES["nd_percent"] / 100, light.liquid - light.panel, strict=True):
         absorbance = spectra.absorbance({"Pr": 1 - nd, "Nd": nd}, shift_nm=0.3)
@@ -77,3 +79,28 @@ def test_the_liquid_is_found_with_no_panel(tmp_path, background):
         region = find_liquid(read_photo(path))
         assert region.liquid.sum() > 9000 and region.box[2] < 166 and region.box[3] < 235
         assert background == "none" or not region.backdrop.any()
+
+
+@pytest.mark.parametrize("scene", ["back-lit", "front-lit", "rack", "dark-field", "strip"])
+def test_each_box_holds_its_own_sample(tmp_path, scene):
+    bench = VirtualBench(scene=scene, clutter=3, drift=0, size=(320, 240))
+    photos = bench.photograph(SAMPLES, tmp_path, boxes=True)
+    light, _ = optics.Photometer().measure_table(photos)
+    seen = light.liquid[:, 1] - light.liquid[:, 0]
+    true = np.log(
+        [to_linear(bench.colour({"Pr": 1 - x, "Nd": x})) for x in SAMPLES.nd_percent / 100]
+    )
+    assert seen == pytest.approx(true[:, 1] - true[:, 0], abs=0.15)
+    assert photos["photo"].nunique() == (1 if scene == "rack" else 5)
+
+
+def test_faults_add_or_take_the_light_that_they_say():
+    def light(**fault):
+        bench = VirtualBench(noise=0, drift=0, vignetting=0, glare=0, bubbles=0, **fault)
+        return to_linear(bench.render({"Nd": 1.0}, np.random.default_rng(0))) / bench.exposure
+
+    clean, middle, corner = light(), np.s_[220, 240], np.s_[0, 0]
+    assert (light(veil=0.03) - clean)[corner] == pytest.approx([0.03] * 3, abs=1e-3)
+    assert (light(stray_light=0.03) - clean)[middle] == pytest.approx([0.03] * 3, abs=1e-3)
+    assert (light(stray_light=0.03) - clean)[corner] == pytest.approx([0] * 3, abs=1e-3)
+    assert (light(shadow=0.2) / clean).min() == pytest.approx(0.8, abs=0.01)

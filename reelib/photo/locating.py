@@ -1,0 +1,271 @@
+"""Finding the sample from the standards: it is the thing whose colour changes most with the assay.
+
+A card or a wall may follow the assay too, through the camera's automatic exposure or by catching
+the sample's light, but it changes less. So each candidate is followed through the standards, and
+judged both by how far its colour moves with the assay and by how well it predicts the assay.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import pandas as pd
+from scipy.special import betainc
+from scipy.stats import rankdata
+
+from reelib.photo.decoding import Box, measure_photos
+from reelib.photo.icc import from_linear
+from reelib.photo.optics import Light
+from reelib.photo.refusals import NeedsBox
+from reelib.photo.regions import reduced, smooth_patches, within
+from reelib.photo.site import SIDE, Match, Site, edge_strength, thumbnail
+
+# All set by trial on the virtual bench's scenes and two sets of pH strips. Colours are sRGB.
+MOST_PHOTOS = 20  # standards that are searched, spread over the range of the assay
+PEAKS = 3  # candidates taken from the pixels that follow the assay
+LARGEST_PATCH = 0.6  # a patch whose outline covers more of the frame is the background
+WELL_FOLLOWED = 0.6  # the median correlation of a candidate that is one thing in every photo
+LARGE_SAMPLE = 0.05  # share of the frame from which segmentation is reliable
+CONVINCING_R2 = 0.95  # at which segmentation is trusted without a search
+NEARLY = 0.6  # share of the greatest change that counts as much the same
+LEAST_R2, FEW = 0.6, 8
+MISTYPED = 0.1  # share of the standards whose misses are forgiven
+# The chance of so good a fit by luck, for the candidate whose hue varies most and for the others.
+LUCK_OF_LIKELIEST, LUCK_OF_OTHERS = 0.02, 1e-5
+IN_STEP = 0.3  # between the changes of a pixel of the sample and of its core, in the core's spreads
+# A faint change must be this much larger than the typical pixel's, or it is the light's.
+FAINT_SIGNAL, OVER_BACKGROUND = 0.02, 1.5
+SIZE_POWER = 0.25  # a sliver at a moving edge changes a lot, so size must count for something
+HUE_NOISE = 0.002  # half an 8-bit level
+INSET = 0.12  # share of the sample's width and height left out on each side
+
+
+@dataclass(frozen=True)
+class Response:
+    """How a region's colour goes with the assay.
+
+    `signal` is the spread of colour that the assay explains, and `hue_spread` the spread of colour
+    apart from brightness, explained or not. `r2` is the leave-one-out R² of the assay from the
+    colour, `trimmed_r2` the same without the worst few standards, and `luck` the F-test's p-value.
+    `area` is the region's share of the frame.
+    """
+
+    signal: float
+    hue_spread: float
+    r2: float
+    trimmed_r2: float
+    luck: float
+    area: float
+
+    @property
+    def prominence(self) -> float:
+        """How much the region looks like a sample, whatever the assays."""
+        return (self.hue_spread + HUE_NOISE) * self.area**SIZE_POWER
+
+    @property
+    def strength(self) -> float:
+        """The change that goes with the assay. Hue counts, since exposure moves brightness too."""
+        return float(np.sqrt(self.signal * (self.hue_spread + HUE_NOISE)))
+
+    @property
+    def merit(self) -> float:
+        """Large for a strong change that predicts the assay, over many pixels."""
+        return self.strength * max(self.trimmed_r2, 0) ** 2 * self.area**SIZE_POWER
+
+    def is_credible(self, most_prominent: float) -> bool:
+        """Among many candidates one fits by luck, so one that varies little must fit very well."""
+        likeliest = self.prominence >= NEARLY * most_prominent
+        luck = LUCK_OF_LIKELIEST if likeliest else LUCK_OF_OTHERS
+        return self.trimmed_r2 >= LEAST_R2 and self.luck <= luck
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    site: Site
+    matches: list[Match]
+    colours: np.ndarray
+    response: Response
+
+    @property
+    def correlation(self) -> float:
+        return float(np.median([match.correlation for match in self.matches]))
+
+
+def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None:
+    """The sample's site, or None if segmentation finds it in each photo. Raises `NeedsBox`.
+
+    `y` has a column for each target. `segmented` is the light of what segmentation found.
+    """
+    assays = _clearest_target(y)
+    assayed = np.flatnonzero(~np.isnan(assays))
+    ranked = assayed[np.argsort(assays[assayed])]
+    rows = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_PHOTOS)).astype(int)]
+    pictures = _thumbnails(photos.iloc[rows])
+    signals = _signal(np.array([cv2.blur(picture, (3, 3)) for picture in pictures]), assays[rows])
+
+    colours = np.nan_to_num(from_linear(np.exp(segmented.liquid[ranked])))
+    found = _response(colours, assays[ranked], float(np.median(segmented.area)))
+    alike = np.abs(segmented.area - found.area) < NEARLY * found.area
+    large = found.area > LARGE_SAMPLE and alike.mean() > 1 - MISTYPED
+    on_panel = large and segmented.on_panel.mean() > 1 - MISTYPED
+    if on_panel and found.r2 >= CONVINCING_R2 and found.signal >= NEARLY * signals.max():
+        return None
+
+    search = _Search(pictures, np.array([edge_strength(one) for one in pictures]), assays[rows])
+    candidates = [search.follow(site) for site in search.seeds(signals)]
+    steady = [one.response.prominence for one in candidates if one.correlation > WELL_FOLLOWED]
+    most_prominent = max(steady, default=0.0)
+    faintest = min(FAINT_SIGNAL, OVER_BACKGROUND * float(np.median(signals)))
+
+    def credible(response: Response) -> bool:
+        return response.is_credible(most_prominent) and response.signal > faintest
+
+    # A large cuvette on a panel, or a tight crop, is the sample if nothing else varies more.
+    framed = on_panel or segmented.alone.mean() > 1 - MISTYPED
+    unrivalled = framed and found.hue_spread > HUE_NOISE
+    unrivalled = unrivalled and found.prominence >= NEARLY * most_prominent
+    segmentation_serves = large and (unrivalled or credible(found))
+    candidates = [one for one in candidates if credible(one.response)]
+    if not candidates:
+        if segmentation_serves:
+            return None
+        raise NeedsBox(
+            "the sample was not found, since no one part of the photos changes colour clearly "
+            "with the assay; check that each assay is beside its own photo, or give the sample's "
+            "box as x, y, width and height"
+        )
+    best = max(candidates, key=lambda one: one.response.merit)
+    as_strong = found.hue_spread >= NEARLY * best.response.hue_spread
+    as_good = found.r2 >= best.response.r2 - (1 - (LEAST_R2 if framed else CONVINCING_R2))
+    return None if segmentation_serves and as_strong and as_good else search.refine(best)
+
+
+def _clearest_target(y: np.ndarray) -> np.ndarray:
+    """Of the targets with many assays, the one that varies most for its size."""
+    counts = (~np.isnan(y)).sum(axis=0)
+    variation = np.nanstd(y, axis=0) / (np.nanmean(np.abs(y), axis=0) + 1e-300)
+    return y[:, np.argmax(variation * np.minimum(counts, MOST_PHOTOS))]
+
+
+def _thumbnails(photos: pd.DataFrame) -> np.ndarray:
+    """By photo, row, column and channel, all in the commonest shape."""
+    found, _ = measure_photos(photos[["photo"]], lambda photo, _: reduced(photo.rgb, SIDE), SIDE)
+    pictures = [picture for picture in found if picture is not None]
+    sizes = [(picture.shape[1], picture.shape[0]) for picture in pictures]
+    size = max(sizes, key=sizes.count)
+    return np.array([thumbnail(picture, size) for picture in pictures])
+
+
+def _signal(colours: np.ndarray, assays: np.ndarray) -> np.ndarray:
+    """The spread of colour that a parabola in the assay's rank explains, beyond chance.
+
+    `colours` is by standard, any axes of pixels, and channel.
+    """
+    n, degree = len(assays), 1 if len(assays) < FEW else 2
+    powers = np.vander(rankdata(assays) / n, degree + 1, increasing=True)
+    basis = np.linalg.qr(powers)[0][:, 1:].astype(colours.dtype)
+    explained = np.square(np.tensordot(basis.T, colours, 1)).sum(axis=0)
+    unexplained = n * colours.var(axis=0) - explained
+    by_chance = unexplained * degree / (n - 1 - degree)
+    return np.sqrt((explained - by_chance).sum(axis=-1).clip(0) / n)
+
+
+def _response(colours: np.ndarray, assays: np.ndarray, area: float) -> Response:
+    """Regress the assay, and its rank, on the colour's principal components; keep the best."""
+    n, centre = len(assays), colours.mean(axis=0)
+    components = np.linalg.svd(colours - centre, full_matrices=False)[0]
+    terms = np.column_stack([np.ones(n), components, components[:, :1] ** [2, 3]])
+    r2, trimmed_r2, luck, kept = -np.inf, -np.inf, 1.0, n - int(MISTYPED * n)
+    for count in range(2, min(terms.shape[1], n // 2 + 1) + 1):
+        basis = np.linalg.qr(terms[:, :count])[0]
+        leverage = np.square(basis).sum(axis=1)
+        for target in (assays, rankdata(assays)):
+            residuals = target - basis @ (basis.T @ target)
+            misses = np.sort(np.square(residuals / (1 - leverage).clip(1e-3)))
+            spreads = np.sort(np.square(target - target.mean())) + 1e-300
+            r2 = max(r2, 1 - misses.sum() / spreads.sum())
+            trimmed_r2 = max(trimmed_r2, 1 - misses[:kept].sum() / spreads[:kept].sum())
+            unexplained = min(1, residuals @ residuals / spreads.sum())
+            luck = min(luck, betainc((n - count) / 2, (count - 1) / 2, unexplained))
+    hues = colours - np.outer(colours @ centre, centre) / (centre @ centre + 1e-12)
+    hue_spread = np.median(np.linalg.norm(hues - np.median(hues, axis=0), axis=1))
+    return Response(float(_signal(colours, assays)), hue_spread, r2, trimmed_r2, luck, area)
+
+
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """The standards' thumbnails, their edge strengths and their assays, in order of assay."""
+
+    pictures: np.ndarray
+    edges: np.ndarray
+    assays: np.ndarray
+
+    def seeds(self, signals: np.ndarray) -> Iterator[Site]:
+        """The places that follow the assay, for a sample that stays put; then each smooth patch."""
+        left = signals.copy()
+        for _ in range(PEAKS):
+            labels = cv2.connectedComponents((left >= NEARLY * left.max()).view(np.uint8))[1]
+            mask = (labels == labels.flat[left.argmax()]).view(np.uint8)
+            yield _site_of(mask, self.edges.mean(axis=0))
+            left[cv2.dilate(mask, np.ones((9, 9))) > 0] = 0
+        # Near the top of the range: a blank may not stand out, and the top assay may be mistyped.
+        key = len(self.pictures) * 3 // 4
+        for patch in smooth_patches(self.pictures[key]):
+            _, _, width, height = cv2.boundingRect(patch.mask)
+            if width * height < LARGEST_PATCH * patch.mask.size:
+                yield _site_of(patch.mask, self.edges[key])
+
+    def follow(self, site: Site) -> _Candidate:
+        """Measure a site in every standard."""
+        matches = [site.match(edges) for edges in self.edges]
+        places = zip(self.pictures, matches, strict=True)
+        means = [cv2.mean(picture[within(match.moved(site.box))])[:3] for picture, match in places]
+        colours, area = np.array(means), np.prod(site.box[2:]) / np.prod(site.size)
+        return _Candidate(site, matches, colours, _response(colours, self.assays, float(area)))
+
+    def refine(self, best: _Candidate) -> Site:
+        """Grow the box over all that changes in step with it, and average the template."""
+        for _ in range(2):
+            core = best.colours[:, None, None].astype(np.float32)
+            gaps = _aligned(self.pictures, best.matches) - core
+            out_of_step = np.linalg.norm(gaps - np.median(gaps, axis=0), axis=-1).mean(axis=0)
+            sample = out_of_step < IN_STEP * np.sqrt(best.colours.var(axis=0).sum())
+            sample[within(best.site.box)] = True
+            x, y, _, _ = best.site.box
+            labels = cv2.connectedComponents(sample.view(np.uint8), connectivity=4)[1]
+            mask = (labels == labels[y, x]).view(np.uint8)
+            refined = self.follow(_site_of(mask, _aligned(self.edges, best.matches).mean(axis=0)))
+            if refined.response.merit < NEARLY * best.response.merit:
+                break
+            best = refined
+        # A new photo may match half as well as the standards do, or somewhat worse than the worst.
+        worst = min(match.correlation for match in best.matches)
+        return replace(best.site, least_correlation=min(0.5 * best.correlation, 0.8 * worst))
+
+
+def _site_of(mask: np.ndarray, edges: np.ndarray) -> Site:
+    x, y, width, height = cv2.boundingRect(mask)
+    return Site.around(_inner_box(mask), (x, y, width, height), edges)
+
+
+def _inner_box(mask: np.ndarray) -> Box:
+    """A large box in a mask, grown from its deepest point across any bubbles, and then inset."""
+    padded = np.pad(mask, 1)
+    depth = cv2.GaussianBlur(cv2.distanceTransform(padded, cv2.DIST_C, 3), (5, 5), 1) * padded
+    top, left = divmod(int(depth.argmax()), padded.shape[1])
+    bottom, right, before = top + 1, left + 1, None
+    while before != (top, left, bottom, right):
+        before = top, left, bottom, right
+        top -= int(padded[top - 1, left:right].mean() > 1 - INSET)
+        bottom += int(padded[bottom, left:right].mean() > 1 - INSET)
+        left -= int(padded[top:bottom, left - 1].mean() > 1 - INSET)
+        right += int(padded[top:bottom, right].mean() > 1 - INSET)
+    across, down = round(INSET * (right - left)), round(INSET * (bottom - top))
+    return left - 1 + across, top - 1 + down, right - left - 2 * across, bottom - top - 2 * down
+
+
+def _aligned(pictures: np.ndarray, matches: list[Match]) -> np.ndarray:
+    """Each picture, moved so that the site is where it is in the template."""
+    moves = [(-match.down, -match.right) for match in matches]
+    return np.array([np.roll(p, move, (0, 1)) for p, move in zip(pictures, moves, strict=True)])

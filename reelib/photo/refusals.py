@@ -1,0 +1,35 @@
+"""Why a sensor refuses a photo or leaves out a standard. Each note is "the cause; the cure"."""
+
+CLIPPED = "the photo is clipped at full brightness; shorten the exposure or dim the lamp"
+DARK = "the photo is too dark; check the lamp, or lengthen the exposure"
+EMPTY = "no liquid stands out from the panel; if the cuvette is not empty, give the liquid's box"
+NO_PANEL = "no lit panel shows around the liquid, as it did in the standards; frame it as they were"
+NO_PATCH = "no even patch of liquid was found; give its box, or move closer"
+NO_BOX = "this photo has no box, and the standards needed one; give the sample's box"
+MOVED = "the sample is not seen as it was in the standards; frame it as they were, or give its box"
+LAMP = (
+    "the photo was taken under another light or white balance than the standards; restore it, or "
+    "recalibrate on five standards under the new light"
+)
+UNEVEN = "a shadow or a patch of light lies across the panel; shield the rig, and take it again"
+WEAKER = (
+    "the sample is paler than the standards, so it is more dilute or room light falls on it; "
+    "add standards as weak as it, or shield the rig"
+)
+STRONGER = (
+    "the sample is more deeply coloured than the standards, so it is stronger; dilute it, or add "
+    "standards as strong as it"
+)
+TURBID = (
+    "the sample is darker than the standards with no more colour, so it is turbid or in shadow; "
+    "let it settle or filter it, and keep shadows off it"
+)
+ODD = (
+    "no mixture of the standards has this hue, so the sample is contaminated or the lamp has "
+    "changed; check the sample, or recalibrate under the new light"
+)
+MISFIT = "its assay is far from what its colour says; check the assay and the photo"
+
+
+class NeedsBox(ValueError):
+    """The standards do not show where the sample is, so the user must give its box."""
