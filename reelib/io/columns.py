@@ -210,6 +210,8 @@ def _split_remark(header: str) -> tuple[str, str]:
 def _of_sample(phrase: Phrase) -> Meaning | None:
     """An assay such as "Aqueous 25 Nd (g/L)", its standard deviation, or its sample's total."""
     words = phrase.words - {"stage", "concentration", "total", "sd"}
+    # A raffinate's purity is not the share of the extracted elements, so it must name its own.
+    words -= {"purity"} if phrase.elements else set()
     stages = phrase.numbers
     if words - {"aqueous"} == {"raffinate"} and not stages:
         words, stages = frozenset({"aqueous"}), (1,)
@@ -220,11 +222,13 @@ def _of_sample(phrase: Phrase) -> Meaning | None:
         unit = units.FRACTION.of(phrase.basis)
     kind = unit.kind if unit else "share"
     is_concentration = kind in ("molarity", "mass concentration")
-    if kind == "flow" or not is_concentration and phrase.words & {"total"}:
+    if kind == "flow" or "total" in phrase.words and not (is_concentration or phrase.elements):
         return None
     if unit is None and "concentration" in phrase.words:
         return None
-    name = str(AssayName(min(words), stages[0], phrase.elements, phrase.among))
+    elements = sorted(phrase.elements, key=ELEMENTS.index)
+    among = sorted(phrase.among, key=ELEMENTS.index)
+    name = str(AssayName(min(words), stages[0], tuple(elements), tuple(among)))
     if is_concentration and not phrase.elements:
         name += "_total"
     return Meaning(name + ("_sd" if "sd" in phrase.words else ""), unit)
@@ -232,7 +236,7 @@ def _of_sample(phrase: Phrase) -> Meaning | None:
 
 def _of_feed(phrase: Phrase) -> Meaning | None:
     """One element of the feed, or a separation factor."""
-    words, unit = phrase.words - {"concentration"}, phrase.unit
+    words, unit = phrase.words - {"concentration", "total"}, phrase.unit
     if phrase.numbers or phrase.among:
         return None
     if words == {"beta"} and len(phrase.elements) == 2 and not unit:

@@ -5,6 +5,7 @@ each is matched once, and its cells' digits are then read from the same places a
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -17,6 +18,7 @@ from reelib.io.units import plain
 # of order under the others, is read that way. Eight shuffled days are in order once in 20,000.
 DAYS_TO_TRUST_ORDER = 8
 LONGEST_CELL = 60
+_CELLS_AT_ONCE = 50_000
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -79,6 +81,7 @@ class _Fields:
     microseconds: np.ndarray
     offset: np.ndarray
     is_loose: np.ndarray
+    is_filled: np.ndarray
 
 
 def times(column: pd.Series) -> pd.Series:
@@ -95,18 +98,17 @@ def times(column: pd.Series) -> pd.Series:
 def read_times(column: pd.Series, remark: str = "", usual: set[str] | None = None) -> Times:
     """Read a column of text. `remark` is the header's, such as "UTC+8", "day first" or "h"."""
     texts, codes = cells.distinct(column)
-    lines = np.array(plain_lines(texts), dtype=object)
-    filled = lines[lines != ""]
-    if len(filled) and cells.is_number(filled[0]) and not is_date(filled[0]):
+    first = next((line for cell in texts for line in _plain_lines([cell]) if line), "")
+    if cells.is_number(first) and not is_date(first):
         return _counted(cells.read_numbers(column, usual or {"."}), remark)
 
-    parts, orders = _take_apart(texts, lines)
+    parts, orders = _take_apart(texts)
     if stated := [order for order, spelt in _ORDERS.items() if re.search(spelt, remark)]:
         orders = stated
-    days = _days(texts, parts, orders, lines != "")
+    days = _days(texts, parts, orders)
     offset = np.where(np.isnan(parts.offset), _stated_offset(remark), parts.offset)
     has_zone = ~np.isnan(offset)
-    if has_zone.any() and (lacking := ~has_zone & (lines != "")).any():
+    if has_zone.any() and (lacking := ~has_zone & parts.is_filled).any():
         cells.reject(texts, int(lacking.argmax()), "has no time zone, though others here do")
     shift = parts.microseconds - np.nan_to_num(offset).astype(np.int64) * 60_000_000
     moments = days.astype("M8[us]") + shift.astype("m8[us]")
@@ -139,9 +141,9 @@ def with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
     return pd.Series(joined, dates.index, dtype=object, name="time")
 
 
-def plain_lines(column: pd.Series) -> list[str]:
+def _plain_lines(texts: list[str]) -> list[str]:
     """Cells in lower case and plain characters, with "n/a" and its like made blank."""
-    text = "\n".join(cell.strip().replace("\n", " ") for cell in column.tolist())
+    text = "\n".join(cell.strip().replace("\n", " ") for cell in texts)
     text = text.lower() if text.isascii() else plain(f"|{text}|")[1:-1]
     text = re.sub(" +", " ", text) if "  " in text else text
     return ["" if line in ("-", "n/a", "na", "nat", "null") else line for line in text.split("\n")]
@@ -153,20 +155,31 @@ def _match(shape: str) -> re.Match | None:
     return next(filter(None, (pattern.fullmatch(shape) for pattern in _PATTERNS)), None)
 
 
-def _take_apart(texts: pd.Series, lines: np.ndarray) -> tuple[_Fields, list[str]]:
+def _by_shape(texts: pd.Series) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each shape, with the positions and the plain text of cells that have it."""
+    for start in range(0, len(texts), _CELLS_AT_ONCE):
+        lines = _plain_lines(texts.iloc[start : start + _CELLS_AT_ONCE].tolist())
+        shapes = pd.Series("\n".join(lines).translate(_ZEROS).split("\n"), dtype=object)
+        block = np.array(lines, dtype=object)
+        for shape, rows in shapes.groupby(shapes, sort=False).indices.items():
+            if shape:
+                yield str(shape), start + rows, block[rows]
+
+
+def _take_apart(texts: pd.Series) -> tuple[_Fields, list[str]]:
     """Every cell's fields, and the orders of day, month and year that the shapes allow."""
-    n = len(lines)
-    year, month, day, microseconds = np.zeros((4, n), dtype=np.int64)
-    parts = _Fields(year, month, day, microseconds, np.full(n, np.nan), np.zeros(n, dtype=bool))
+    n = len(texts)
+    year, month, day = np.zeros((3, n), dtype=np.int32)
+    is_loose, is_filled = np.zeros((2, n), dtype=bool)
+    parts = _Fields(
+        year, month, day, np.zeros(n, np.int64), np.full(n, np.nan), is_loose, is_filled
+    )
     orders = list(_ORDERS)
-    shapes = pd.Series("\n".join(lines).translate(_ZEROS).split("\n")[:n], dtype=object)
-    for shape, rows in shapes.groupby(shapes, sort=False).indices.items():
-        if not shape:
-            continue
-        match = _match(str(shape))
+    for shape, rows, lines in _by_shape(texts):
+        match = _match(shape)
         if not match:
             cells.reject(texts, int(rows[0]), "is not a date; write it like 2024-01-31 08:00")
-        of_shape = _read_shape(match, lines[rows])
+        of_shape = _read_shape(match, lines)
         for field in fields(parts):
             getattr(parts, field.name)[rows] = getattr(of_shape, field.name)
         if "first" in match.re.groupindex:
@@ -214,11 +227,13 @@ def _read_shape(match: re.Match, lines: np.ndarray) -> _Fields:
         microseconds=((60 * hour + minute) * 60 + second) * 1_000_000 + fraction,
         offset=offset,
         is_loose=np.full(len(lines), "first" in found),
+        is_filled=np.full(len(lines), True),
     )
 
 
-def _days(texts: pd.Series, parts: _Fields, orders: list[str], filled: np.ndarray) -> np.ndarray:
+def _days(texts: pd.Series, parts: _Fields, orders: list[str]) -> np.ndarray:
     """Each cell's day, under the one order of day, month and year that suits the whole column."""
+    filled = parts.is_filled
     readings = {order: _calendar(parts, order) for order in orders}
     failures = {order: np.isnat(days) & filled for order, days in readings.items()}
     valid = {order: days for order, days in readings.items() if not failures[order].any()}

@@ -90,17 +90,25 @@ def stack_rows(rows: Iterable[list[str]]) -> tuple[np.ndarray, np.ndarray]:
     """Rows of text as one block, and their lengths. Equal cells share their memory."""
     source = iter(rows)
     blocks, lengths, height, width = [], [], 0, 1
-    while chunk := list(islice(source, _ROWS_AT_ONCE)):
-        lengths.append(np.fromiter(map(len, chunk), np.int32, len(chunk)))
-        height, width = height + len(chunk), max(width, int(lengths[-1].max()))
+    while True:
+        # Rows kept as lists would keep the garbage collector busy, and double the time.
+        flat: list[str] = []
+        ends = []
+        for row in islice(source, _ROWS_AT_ONCE):
+            flat += row
+            ends.append(len(flat))
+        if not ends:
+            break
+        lengths.append(np.diff(ends, prepend=0).astype(np.int32))
+        height, width = height + len(ends), max(width, int(lengths[-1].max()))
         check_size(height, width)
-        for short in np.flatnonzero(lengths[-1] < width):
-            chunk[short] += [""] * (width - len(chunk[short]))
-        codes, texts = pd.factorize(np.array(chunk, dtype=object).ravel())
-        blocks.append(texts[codes].reshape(len(chunk), width))
+        codes, texts = pd.factorize(np.array(flat, dtype=object))
+        blocks.append(np.full((len(ends), width), "", dtype=object))
+        blocks[-1][np.arange(width) < lengths[-1][:, None]] = texts[codes]
     whole = np.full((height, width), "", dtype=object, order="F")
-    for number, block in enumerate(blocks):
-        start = number * _ROWS_AT_ONCE
+    while blocks:
+        block = blocks.pop()
+        start = len(blocks) * _ROWS_AT_ONCE
         whole[start : start + len(block), : block.shape[1]] = block
     return whole, np.concatenate(lengths or [np.zeros(0, np.int32)])
 

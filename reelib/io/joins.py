@@ -8,6 +8,7 @@ import pandas as pd
 
 from reelib.io import columns
 from reelib.io.log_parts import KEYS
+from reelib.io.units import plain
 
 # A year of one-minute flows beside 380 columns of assays; 1.6 GB.
 MAX_LOG_CELLS = 200_000_000
@@ -100,7 +101,7 @@ def _on_keys(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
     """Join on a label for each key, plus the number of keys for each time that it comes again."""
     everything = pd.concat([table[keys] for table in tables], ignore_index=True)
     if "case" in keys:
-        everything["case"] = everything["case"].astype(str).str.casefold()
+        everything["case"] = everything["case"].map(_case_label)
     codes = everything.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
     n_keys = int(codes.max(initial=0)) + 1
     check_size(n_keys, len({name for table in tables for name in table}))
@@ -121,6 +122,11 @@ def _on_keys(tables: list[pd.DataFrame], keys: list[str]) -> pd.DataFrame:
     index = pd.Index(labels[np.lexsort((labels, labels % n_keys))])
     order = sorted(joined, key=lambda name: name not in KEYS)
     return pd.DataFrame({name: joined[name].reindex(index) for name in order}, copy=False)
+
+
+def _case_label(case: object) -> str:
+    """A case as text, so that 7 and 7.0, or "Run A" and "run a", are one."""
+    return plain(str(case)).removesuffix(".0")
 
 
 def _clashes(joined: dict[str, pd.Series], table: pd.DataFrame, labels: np.ndarray) -> np.ndarray:

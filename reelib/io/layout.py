@@ -23,7 +23,7 @@ _STATISTIC = re.compile(
 )
 _NOTE = re.compile(
     r"\W*(?:(?:printed|page|end of|exported|generated|created|notes?|source|signed|approved|checked"
-    r"|prepared|\d+ (?:rows?|records?))\b|备注|注[:：]|说明|制表|审核|打印)|[#*]\s*[^\W\d]",
+    r"|prepared|\d+ (?:rows?|records?))\b|备注|注[:：]|说明|制表|审核|打印)|[#*$]\s*[^\W\d]",
     re.I,
 )
 _NUMBER_STARTS = list("0123456789-+.,<>≤≥０１２３４５６７８９＜＞")
@@ -31,11 +31,15 @@ _NUMBER_STARTS = list("0123456789-+.,<>≤≥０１２３４５６７８９＜�
 
 @dataclass(frozen=True)
 class Body:
-    """A table as text, under its headers, labelled by the row numbers that a spreadsheet shows."""
+    """A table as text, under its headers, labelled by the row numbers that a spreadsheet shows.
+
+    `titles` are the rows above the header.
+    """
 
     text: pd.DataFrame
     grid: Grid
     queries: list[str]
+    titles: list[str]
 
 
 def likeness(row: Sequence[str], renaming: Renaming) -> tuple[int, int]:
@@ -45,9 +49,9 @@ def likeness(row: Sequence[str], renaming: Renaming) -> tuple[int, int]:
         return 0, -(10**9)
     values = [cell for cell in filled if _is_value(cell)]
     # A whole number may head a column, but a date or a decimal shows a row of data.
-    if not all(cell.isdigit() for cell in values):
-        return 0, min(len(filled) - 2 * len(values), 0)
     n_known = sum(bool(found.name) for found in renaming.recognise(filled))
+    if not all(cell.isdigit() for cell in values) and n_known <= 2 * len(values):
+        return 0, min(len(filled) - 2 * len(values), 0)
     return n_known, len(filled) - 2 * len(values)
 
 
@@ -59,7 +63,7 @@ def find_table(grid: Grid, renaming: Renaming) -> Body:
     """Find the header, and leave out titles, blank rows, repeats of the header and footers."""
     starts = np.zeros(len(grid.cells), dtype=bool)
     for column in grid.cells.T:
-        starts |= np.isin(column.astype("U1"), _NUMBER_STARTS)
+        starts[~starts] = np.isin(column[~starts].astype("U1"), _NUMBER_STARTS)
     wordy = np.flatnonzero(~starts)
     is_filled = np.ones(len(grid.cells), dtype=bool)
     is_filled[wordy] = [bool("".join(row).strip()) for row in grid.cells[wordy].tolist()]
@@ -71,16 +75,20 @@ def find_table(grid: Grid, renaming: Renaming) -> Body:
     header, rows = _whole_header(grid, top, filled, renaming)
     if not rows.size:
         raise ValueError(f"there are no rows under the header in row {top + 1}")
-    holds_values = _value_columns(grid, rows)
+    holds_values = _value_columns(grid, rows[starts[rows]])
     rows, queries = _without_footer(grid, rows, holds_values, header)
     rows = _without_repeated_headers(grid, rows, ~starts, top, holds_values)
     _check_lengths(grid, rows, header)
 
     kept = [j for j, name in enumerate(header) if name or "".join(grid.cells[rows, j]).strip()]
-    text = pd.DataFrame(grid.cells[np.ix_(rows, kept)], rows + 1, dtype=object, copy=False)
+    is_whole = rows[-1] - rows[0] == len(rows) - 1 and kept[-1] == len(kept) - 1
+    # A slice shares the grid's memory.
+    block = np.s_[rows[0] : rows[-1] + 1, : len(kept)] if is_whole else np.ix_(rows, kept)
+    text = pd.DataFrame(grid.cells[block], rows + 1, dtype=object, copy=False)
     text.columns = pd.Index([header[j] or f"column_{j + 1}" for j in kept])
     _check_decoding(list(text), renaming, grid)
-    return Body(text, grid, queries)
+    titles = [" ".join(filter(None, _row(grid, row))) for row in filled[filled < top]]
+    return Body(text, grid, queries, titles)
 
 
 def _is_value(cell: str) -> bool:
@@ -96,7 +104,13 @@ def _header_row(grid: Grid, filled: np.ndarray, renaming: Renaming) -> int:
     scores = {row: likeness(_row(grid, row), renaming) for row in candidates}
     top = max(candidates, key=scores.__getitem__)
     header = _row(grid, top)
-    is_unsplit = any(re.search(r"\d[;\t]\d", cell) for cell in header)
+    # With no header to show the separator, a row of data may have been taken for one word.
+    is_unsplit = not scores[top][0] and any(
+        _is_value(piece)
+        for cell in header
+        if len(header) == 1 or ";" in cell
+        for piece in re.split("[,;\t]", cell)
+    )
     if scores[top] <= (0, 0) or is_unsplit:
         raise ValueError(
             f"row {candidates[0] + 1}: none of the first {HEADER_WITHIN} rows holds the columns' "
@@ -127,7 +141,8 @@ def _whole_header(
         over_values = np.array(below, dtype=object)[holds_values]
         if not cells.joined(pd.Series(over_values, dtype=object)).strip():
             break
-        if any(_is_unit(cell) for cell in over_values):
+        are_bracketed = all(re.fullmatch(r"|-|[(\[].*[)\]]", cell) for cell in over_values)
+        if are_bracketed or any(_is_unit(cell) for cell in over_values):
             header = [_with_unit(name, unit) for name, unit in zip(header, below, strict=True)]
         elif joined := _stacked(header, below, renaming):
             header = joined
@@ -159,14 +174,21 @@ def _stacked(upper: list[str], lower: list[str], renaming: Renaming) -> list[str
     for over, under in zip(upper, lower, strict=True):
         group = over or group  # a merged cell is stored in its first column
         both = f"{group} {under}"
-        joined.append(both if under and renaming.meaning(both).name else under or over)
-    scores = [likeness(row, renaming)[0] for row in (joined, upper, lower)]
+        joined.append(both if under and _makes_sense(both, renaming) else under or over)
+    scores = [sum(_makes_sense(cell, renaming) for cell in row) for row in (joined, upper, lower)]
     return joined if scores[0] > max(scores[1:]) else None
+
+
+def _makes_sense(header: str, renaming: Renaming) -> bool:
+    """Whether reelib knows a header, or would with a stage from a long table's rows."""
+    return bool(header and (renaming.meaning(header).name or columns.known(f"{header} 1")))
 
 
 def _is_description(header: list[str], below: list[str], renaming: Renaming) -> bool:
     """Whether a row only describes a historian's tags, and so cannot change how one is read."""
     found = renaming.recognise(header)
+    if any(one.name in ("stage", "phase") for one in found):
+        return False
     return any(one.name == "time" for one in found) and all(
         not cell or one.name in ("", "time") or one.unit
         for cell, one in zip(below, found, strict=True)
@@ -233,7 +255,7 @@ def _without_repeated_headers(
         is_header = shares_a_name or len(set(words)) == holds_values.sum() > 1
         if words and is_header and not any(map(_is_value, found)):
             raise ValueError(_second_header(row))
-    return np.setdiff1d(rows, repeats, assume_unique=True)
+    return rows[~np.isin(rows, repeats)]
 
 
 def _check_lengths(grid: Grid, rows: np.ndarray, header: list[str]) -> None:

@@ -17,6 +17,7 @@ from reelib.io.renaming import Renaming
 from reelib.io.vocabulary import parse_phrase
 
 KEYS = ("time", "case")
+_COUNTED_DATES = {"excel": (36_526, 73_051), "unix": (9.4e8, 4.2e9), "unix ms": (9.4e11, 4.2e12)}
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class PartReader:
             text, queries = photo_readings.as_assays(text, time, renaming, usual)
             self._query(queries)
             usual, renaming = {"."}, Renaming()
+        names = {one.name for one in renaming.recognise(list(text))}
+        if "stage" in names and "time" not in names and (date := _survey_date(self.title, body)):
+            text = text.assign(time=date).astype(object)
         source = Source(self.file, usual, False, body.grid.hides_formats)
         reader = replace(self, renaming=renaming)
         parts = [reader._part(block, source) for block in _side_by_side(text) if len(block)]
@@ -73,7 +77,8 @@ class PartReader:
         time = sources.find_time(text, found) or _unnamed_time(text, found, self.renaming)
         source = replace(source, is_timed=time is not None)
         if plan and plan.by_stage:
-            text, time = _filled_down(text, plan, found, time, self.renaming)
+            text = long_tables.filled_down(text, plan, self.renaming)
+            time = time and replace(time, text=long_tables.fill_down(time.text))
 
         first_entry = len(self.account.columns)
         measures, others = [], {}
@@ -91,6 +96,8 @@ class PartReader:
                 extent = int(values.count()), values.min(), values.max()
                 self.account.columns.append(ColumnRead(self.file, header, own, None, *extent))
             elif self.renaming.apply(header):
+                if not name:
+                    self.renaming.check_unread(header)
                 self.account.unused.append(header)
         n_wide = len(measures)
         if plan:
@@ -109,6 +116,7 @@ class PartReader:
             table.insert(0, "time", read.values)
             has_zone = read.has_zone
             entry = sources.time_entry(self.file, text, time, read)
+            _check_not_counted(read.values, entry.header)
             self.account.columns.insert(first_entry, entry)
             if (undated := recorded & table["time"].isna()).any():
                 raise ValueError(
@@ -155,6 +163,7 @@ class PartReader:
             if series.found.name:
                 measures.append(self._measure(series.text, series.found, source, series.rejected))
             elif not series.is_ignored and "".join(series.text.iloc[:1000]).strip():
+                self.renaming.check_unread(str(series.text.name))
                 unknown.append(str(series.text.name))
         if not measures and any(columns.known(f"aqueous {header}") for header in unknown):
             raise ValueError(
@@ -202,30 +211,25 @@ def _unnamed_time(
     return sources.find_time(text, [Meaning("time" * (j in chosen)) for j in range(len(found))])
 
 
-def _filled_down(
-    text: pd.DataFrame,
-    plan: long_tables.Plan,
-    found: list[Meaning],
-    time: sources.TimeColumn | None,
-    renaming: Renaming,
-) -> tuple[pd.DataFrame, sources.TimeColumn | None]:
-    """Repeat a survey's date, case, stage and phase, which a laboratory writes once or merges."""
+def _survey_date(title: str, body: Body) -> str:
+    """The date of a survey that has a sheet to itself: the sheet's name, or a title "Date: …"."""
+    for line in body.titles:
+        word, _, rest = re.sub("[:：]", " ", line, count=1).partition(" ")
+        if columns.known(word) == "time" and dates.is_date(rest):
+            return rest.strip()
+    return title if dates.is_date(title) else ""
 
-    def filled(column: pd.Series) -> pd.Series:
-        return column.mask(column == "").ffill().fillna("").astype(object)
 
-    text = text.copy()
-    places = [j for j in plan.labels if found[j].name in ("stage", "phase")]
-    # A row of the feed's analysis has no stage.
-    is_other = pd.Series(False, text.index)
-    for j in (j for j in plan.labels if found[j].name != "stage"):
-        column = text.iloc[:, j]
-        words = {cell: parse_phrase(renaming.apply(cell)) for cell in column.unique()}
-        is_other |= column.isin([c for c, it in words.items() if it and "feed" in it.words])
-    for j in [*plan.labels, *(j for j, one in enumerate(found) if one.name == "case")]:
-        column = text.iloc[:, j]
-        text.isetitem(j, filled(column).mask(is_other & (j in places), column))
-    return text, replace(time, text=filled(time.text)) if time else None
+def _check_not_counted(times: pd.Series, header: str) -> None:
+    """Stop at plain numbers that look like a spreadsheet's days or Unix time, 2000 to 2100."""
+    if pd.api.types.is_numeric_dtype(times) and times.notna().any():
+        for remark, (low, high) in _COUNTED_DATES.items():
+            if times.dropna().between(low, high).all():
+                raise ValueError(
+                    f"row {times.first_valid_index()}, column {header}: {times.dropna().iloc[0]} "
+                    f"may be a date; if so, name the column 'time ({remark})' in its header or in "
+                    "`columns`, or else give its unit, as in 'time (h)'"
+                )
 
 
 def _rows_with_values(measures: list[Measure], index: pd.Index) -> pd.Series:

@@ -44,7 +44,8 @@ class Log:
 
         Besides names, "feed" asks for the feed's composition, and "assay" for any assay.
         """
-        missing.require(needed, list(self.table), self.account.unused, self.renaming, draft)
+        recorded = [name for name in self.table if self.table[name].notna().any()]
+        missing.require(needed, recorded, self.account.unused, self.renaming, draft)
         if "time" in needed and pd.api.types.is_numeric_dtype(self.table["time"]):
             raise ValueError(
                 "column time: it holds plain numbers; say what they count, as in 'time (h)', "
@@ -80,8 +81,11 @@ def read_log(
     """
     log = open_log(files, columns=columns, encoding=encoding)
     unused = log.account.unused
-    if unused and not len(log.table):
-        log.require([missing.ASSAY])
+    if not len(log.table):
+        raise ValueError(
+            f"reelib knows none of the columns or tags ({listed(unused)}); name them in `columns`, "
+            "as in {'FIC-204.PV': 'scrub (m3/h)'}"
+        )
     notes = [f"Not recognised, and left out: {listed(unused)}. Name them in `columns`."]
     for query in log.account.queries + notes * bool(unused):
         warnings.warn(query, stacklevel=2)
@@ -107,11 +111,23 @@ def open_log(
     table = compositions.with_strengths(table, hold="time" in table)
     if "loading_mol_l" in table:
         table = table.drop(columns=names.SAPONIFICATION, errors="ignore")
-    account.queries.extend(implausible(table))
+    account.queries.extend(implausible(table) + _without_hours(parts))
     account.unused[:] = dict.fromkeys(account.unused)
     log = Log(table, account, renaming)
     log.require(list(numeric))
     return log
+
+
+def _without_hours(parts: list[Part]) -> list[str]:
+    """Query the tables that have only dates, where the others have times of day."""
+    is_daily = {}
+    for part in parts:
+        if pd.api.types.is_datetime64_any_dtype(times := part.others.get("time")):
+            is_daily[part.file] = (times == times.dt.normalize()).all()
+    if all(is_daily.values()):
+        return []
+    daily = [file for file in is_daily if is_daily[file]]
+    return [f"{file}: its dates have no time of day, and are taken as midnight." for file in daily]
 
 
 def _paths(files: str | Path | Sequence[str | Path]) -> list[str | Path]:
@@ -141,17 +157,22 @@ def _read_file(
     parts = []
     for grid, n_known in zip(grids, hits, strict=True):
         label = f"{file.name}#{grid.sheet}" if grids[1:] else Path(path).name
-        with naming(label):
-            try:
-                body = layout.find_table(grid, renaming)
-            except ValueError as error:
-                if n_known >= min(2, max(hits)):
-                    raise
-                if n_known:
-                    account.queries.append(f"{label} was left out: {error}.")
-                continue
-            title = grid.sheet if grids[1:] else file.stem
-            parts += PartReader(label, title, renaming, numeric, account).read(body)
+        title = grid.sheet if grids[1:] else file.stem
+        is_doubtful = n_known < min(2, max(hits))
+        if is_doubtful and not n_known and grid.cells.shape[1] < 2:
+            continue
+        reader = PartReader(label, title, renaming, numeric, Account())
+        try:
+            with naming(label):
+                parts += reader.read(layout.find_table(grid, renaming))
+        except ValueError as error:
+            if not is_doubtful:
+                raise
+            account.queries.extend([f"A sheet was left out. {error}."] if n_known else [])
+        else:
+            account.columns.extend(reader.account.columns)
+            account.queries.extend(reader.account.queries)
+            account.unused.extend(reader.account.unused)
     return parts
 
 

@@ -18,6 +18,8 @@ from reelib.io.sources import holds, with_cell_units
 from reelib.io.vocabulary import parse_phrase
 
 MAX_SERIES = 20_000
+# Assumed. With fewer blanks than this in a column of labels, a blank is an omission.
+BLANKS_BY_HABIT = 0.2
 # The headers, as `columns.key` spells them, of the columns that have a part in a long table.
 _ROLES = {
     "tag": "tag(name|id|path)?|(var|point|item|signal)?name|variable|parameter|signal|item|channel"
@@ -88,7 +90,7 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
         if holds(column, cells.is_number) and roles[j] != "tag":
             return False
         labels = pd.unique(column.to_numpy())[:MAX_SERIES]
-        return any(_is_label(label, renaming, roles[j] == "tag") for label in labels)
+        return any(_is_label(label, renaming) for label in labels)
 
     has_value = bool(having("value"))
     unknown = [j for j in having("") if renaming.apply(text.columns[j])]
@@ -96,9 +98,10 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
     labels = having("phase", "stage")
     if has_value or pieces:
         labels += filter(names_things, having("tag", "sample") + unknown)
-    elif having("tag") and len(numeric := [j for j in unknown if _is_numeric(text, j)]) == 1:
-        labels += having("tag")[:1]
-        pieces = numeric
+    elif len(numeric := [j for j in unknown if _is_numeric(text, j)]) == 1:
+        tags = having("tag") + [j for j in unknown if j not in numeric]
+        labels += filter(names_things, tags)
+        pieces = numeric if len(labels) > len(having("phase", "stage")) else []
     if has_value and not labels:
         labels = having("tag")[:1] or [j for j in unknown if not _is_numeric(text, j)][:1]
     labels = _without_repeats(text, labels + having("element"), roles, renaming)
@@ -110,7 +113,10 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
         values=values,
         unit=next(iter(having("unit")), None),
         quality=next(iter(having("quality")), None),
-        by_stage=bool(having("phase", "stage", "element")) or not has_value,
+        by_stage=bool(having("phase", "stage", "element"))
+        or any(
+            parse_phrase(renaming.apply(text.columns[j])) for j in values if roles[j] != "value"
+        ),
     )
 
 
@@ -152,13 +158,62 @@ def split(text: pd.DataFrame, plan: Plan, renaming: Renaming, phase: str) -> Ite
             yield Series(column, found, rejected, is_ignored=not renaming.apply(read_as))
 
 
+def fill_down(column: pd.Series) -> pd.Series:
+    """A column with each blank as the cell above, if it is kept that way, as by merged cells."""
+    is_blank = column.str.strip() == ""
+    if is_blank.mean() < BLANKS_BY_HABIT:
+        return column
+    return column.mask(is_blank).ffill().fillna("").astype(object)
+
+
+def filled_down(text: pd.DataFrame, plan: Plan, renaming: Renaming) -> pd.DataFrame:
+    """A survey with its case, stage and phase on every row, and its stages as plain numbers.
+
+    A row with no label at all, such as a blank or a standard, takes none. Nor does a row of the
+    feed or the raffinate take a stage.
+    """
+    roles = [role(header, renaming) for header in text]
+    is_labelled = (text.iloc[:, plan.labels] != "").any(axis=1)
+    stands_alone = pd.Series(False, text.index)
+    for j in (j for j in plan.labels if roles[j] != "stage"):
+        column = text.iloc[:, j]
+        stands_alone |= column.isin([c for c in column.unique() if _is_place(renaming.apply(c))])
+    text = text.copy()
+    for j, found in enumerate(roles):
+        column = text.iloc[:, j]
+        if j in plan.labels or found == "case":
+            takes = is_labelled & ~(stands_alone & (found in ("stage", "phase")))
+            column = fill_down(column).where(takes, column)
+        if found == "stage":
+            column = _without_prefix(column, renaming)
+        text.isetitem(j, column)
+    return text
+
+
+def _is_place(label: str) -> bool:
+    phrase = parse_phrase(label)
+    return bool(
+        phrase and (phrase.words & {"feed", "raffinate"} or phrase.numbers and phrase.words)
+    )
+
+
+def _without_prefix(stages: pd.Series, renaming: Renaming) -> pd.Series:
+    """Stages such as "MS-12" as numbers, unless prefixes differ, as those of two sections do."""
+    labels = [cell for cell in stages.unique() if re.search(r"\d", cell)]
+    if len({re.sub(r"\d+", "0", cell) for cell in labels}) != 1 or any(
+        map(renaming.stated, labels)
+    ):
+        return stages
+    return stages.str.replace(r"^\D*(\d+)\D*$", r"\1", regex=True).astype(object)
+
+
 def _is_numeric(text: pd.DataFrame, position: int) -> bool:
     return holds(text.iloc[:, position], cells.is_number)
 
 
-def _is_label(cell: str, renaming: Renaming, is_tag: bool) -> bool:
+def _is_label(cell: str, renaming: Renaming) -> bool:
     """Whether a cell is named in `columns`, or says something of a stream or a sample."""
-    if renaming.stated(cell) or is_tag and columns.known(cell):
+    if renaming.stated(cell) or columns.is_operating(columns.known(cell)):
         return True
     phrase = parse_phrase(cell)
     return phrase is not None and bool(phrase.words)

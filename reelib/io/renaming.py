@@ -74,6 +74,15 @@ class Renaming:
         found = columns.recognise([self.apply(header) for header in headers])
         return [self._with_assay_unit(one) for one in found]
 
+    def check_unread(self, header: str) -> None:
+        """Stop at a header that was given a name and still means nothing."""
+        name = self.stated(header)
+        if name and columns.key(name) not in (IGNORE, *ROLES):
+            raise ValueError(
+                f"`columns` names {header[:60]} '{name[:60]}', which is not enough; give the "
+                "stream or the stage, and a unit, as in 'scrub (m3/h)' or 'aqueous_25_Nd (%)'"
+            )
+
     def _with_assay_unit(self, found: Meaning) -> Meaning:
         unit = self.stated(ALL_ASSAYS)
         if unit and not found.unit and columns.is_of_sample(found.name):

@@ -81,11 +81,12 @@ def find_time(text: pd.DataFrame, found: Sequence[Meaning]) -> TimeColumn | None
             joined = dates.with_clock(text.iloc[:, dated[0]], text.iloc[:, clocks[0]])
             remark = f"{found[dated[0]].remark} {found[clocks[0]].remark}".strip()
             return TimeColumn(joined, [dated[0], clocks[0]], remark)
-        chosen = with_clock or (dated if not clocks else [])
+        filled = [j for j in positions if holds(text.iloc[:, j], bool)]
+        chosen = with_clock or filled
         if len(chosen) != 1:
             raise ValueError(
                 f"the columns {listed([text.columns[j] for j in positions])} each give a time; "
-                "name all but one 'ignore' in `columns`"
+                "write a time of day like 08:00, or name all but one 'ignore' in `columns`"
             )
         positions = chosen
     if not positions:

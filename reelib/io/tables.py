@@ -163,7 +163,8 @@ class _Reader:
                 written[name], values[name] = self._numeric(column, name)
             else:
                 written[name], values[name] = sources.own_column(column, name, self.source)
-                if not found.name:
+                if not found.name and self.renaming.apply(name):
+                    self.renaming.check_unread(name)
                     self.account.unused.append(name)
         if self.time:
             values["time"] = self._times(self.time, needs_time)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from reelib.io.elements import SYMBOL, symbols
+from reelib.io.elements import ATOMIC_WEIGHT, ELEMENTS, SYMBOL, symbols
 from reelib.io.units import Basis, Unit, plain, split_unit
 
 # Each word, and what else it is called. The Chinese terms include all of the glossary's that
@@ -27,15 +27,31 @@ _SYNONYMS = {
     "total": "re ree tre 总量 总 稀土",
     "in": "among",
     "sd": "stdev 标准差",
+    "purity": "纯度",
     # These add nothing to the words around them.
-    "": "phase content share assay purity degree of pv 第 相 组分含量 含量 化验 配分 纯度",
+    "": "phase content share assay degree of pv 第 相 组分含量 含量 化验 配分",
 }
 _MEANS = {other: word for word, others in _SYNONYMS.items() for other in [word, *others.split()]}
 _WORD = "|".join(sorted(filter(None, _MEANS), key=len, reverse=True))
 _TOKEN = re.compile(rf"(?P<word>{_WORD})|(?P<number>[0-9]+)|(?P<element>{SYMBOL.lower()})")
 _PUNCTUATION = re.compile(r"[\s_.,:;/\\|+&#*'\"()\[\]{}【】、–—-]+")
+# The elements' names, in the order of `ELEMENTS`.
+_ENGLISH = (
+    "lanthanum cerium praseodymium neodymium promethium samarium europium gadolinium terbium "
+    "dysprosium holmium erbium thulium ytterbium lutetium yttrium scandium"
+)
+_CHINESE = "镧铈镨钕钷钐铕钆铽镝钬铒铥镱镥钇钪"
+_SYMBOLS = {
+    name: f" {symbol.lower()} "
+    for names in (_ENGLISH.split(), _CHINESE)
+    for name, symbol in zip(names, ELEMENTS, strict=True)
+}
+_NAME = re.compile("|".join(sorted(_SYMBOLS, key=len, reverse=True)))
+_RATIO = re.compile(rf"(?:{SYMBOL.lower()}) */ *(?:{SYMBOL.lower()})(?![a-z])")
+# An element's stable isotopes all lie within this of its atomic weight.
+ISOTOPES_WITHIN = 8
 _FORMULA = re.compile(rf"({SYMBOL.lower()})(?:2o3|o2|6o11|4o7)")
-_OXIDE = re.compile(r"(?<![a-z])(?:as )?t?reo(?![a-z])|(?:as )?oxides?|氧化物")
+_OXIDE = re.compile(r"(?<![a-z])(?:as )?t?reo(?![a-z])|(?:as )?oxides?|氧化物?")
 _METAL = re.compile(r"(?:as )?metal|金属")
 
 
@@ -64,6 +80,8 @@ def parse_phrase(header: str) -> Phrase | None:
     """
     text, basis = split_basis(header)
     text, unit = split_unit(text.replace("separation factor", "beta"))
+    text = _NAME.sub(lambda name: _SYMBOLS[name[0]], text)
+    text = re.sub(r"/ *\((?= *[a-z])", " in ", text)  # Nd/(Pr+Nd)
     words: set[str] = set()
     numbers: list[int] = []
     elements: list[str] = []
@@ -79,6 +97,12 @@ def parse_phrase(header: str) -> Phrase | None:
                 numbers.append(int(token[0]))
             else:
                 (among if elements and "in" in words else elements).extend(symbols(token[0]))
+    # "Nd/Pr" may be a ratio, or the two together.
+    if _RATIO.search(text) and "beta" not in words or len(set(elements)) < len(elements):
+        return None
+    if len(elements) == 1 and len(numbers) == 2:  # a stage, and a spectrometer's "146Nd"
+        mass = ATOMIC_WEIGHT[elements[0]]
+        numbers = [number for number in numbers if abs(number - mass) > ISOTOPES_WITHIN]
     return Phrase(
         words=frozenset(words - {"", "in"}),
         numbers=tuple(numbers),

@@ -1,4 +1,5 @@
 import csv
+import re
 import zipfile
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reelib import read_table
-from reelib.io import columns, grids, tables, workbooks
+from reelib.io import cells, columns, grids, tables, workbooks
 from reelib.io.assays import read_assays
 
 CLEAN = (
@@ -213,3 +214,207 @@ def test_numbers_survive_any_dialect(tmp_path_factory, values, dialect):
     path, table = tmp_path_factory.mktemp("t") / "t.csv", pd.DataFrame({"scrub": values})
     table.assign(feed_La=0.5).to_csv(path, sep=dialect[0], decimal=dialect[1], index=False)
     assert read_table(path).scrub.tolist() == values
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("scrub,aqueous_1（％）\n1.5,0.5\n", {"scrub": 1.5, "aqueous_1": 0.005}),
+        ("scrub,β_Nd_Pr\n1.5,1.4\n", {"scrub": 1.5, "beta_Nd_Pr": 1.4}),
+        ("scrub,aqueous_1\n1.5,≤0.01\n", {"scrub": 1.5, "aqueous_1": "<0.01"}),
+        ("scrub,aqueous_1 (‰)\n1.5,0.5\n", {"scrub": 1.5, "aqueous_1": 0.0005}),
+        ("stage,phase\n5,水相\n", {"stage": 5, "phase": "aqueous"}),
+    ],
+)
+def test_one_character_that_matters_is_decoded(read, encoding, text, row):
+    assert read(text, encoding).iloc[0].to_dict() == row
+
+
+def test_a_header_that_decodes_to_nonsense_stops_until_its_encoding_is_stated(read, tmp_path):
+    with pytest.raises(ValueError, match="encoding"):
+        read("scrub,aqueous_1（％）\n1.5,0.5\n", "shift_jis")
+    assert read_table(tmp_path / "t.csv", encoding="shift_jis").aqueous_1[0] == 0.005
+    with pytest.raises(ValueError, match="makes no sense"):
+        read("scrub,aqueous_1 (‰)\n1.5,0.5\n".encode().decode("cp1252"))
+
+
+def save_cells(path, header, cells):
+    book = openpyxl.Workbook()
+    book.active.append(header)
+    for column, (value, number_format) in enumerate(cells, 1):
+        book.active.cell(2, column, value).number_format = number_format
+    book.save(path)
+    return path
+
+
+def test_a_cells_format_states_its_unit(tmp_path):
+    header = ["Aqueous 15 (%)", "aqueous_16", "nd_percent", "nd_fraction", "oxide_La"]
+    header += ["aqueous_17", "aqueous_18"]
+    cells = [(0.352, "0.0%"), (0.352, "0%"), (0.536, "0.00%"), (0.536, "0%"), (0.26, "0%")]
+    cells += [(35.2, '0.0"%"'), (35, '0" ppm"')]
+    row = read_table(save_cells(tmp_path / "t.xlsx", header, cells)).iloc[0]
+    assert row.tolist() == pytest.approx([0.352, 0.352, 53.6, 0.536, 26, 0.352, 35e-6])
+
+
+def rewrite(path, part, old, new):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts[part], count = re.subn(old, new, parts[part])
+    assert count
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+
+
+def test_a_formula_counts_only_once_it_is_calculated(tmp_path):
+    path = save_cells(tmp_path / "t.xlsx", ["scrub", "aqueous_15"], [(1, "0"), ("=1-1", "0")])
+    with pytest.raises(ValueError, match="row 2, column aqueous_15: the formula"):
+        read_table(path)
+    rewrite(path, "xl/worksheets/sheet1.xml", rb"<v ?/>|<v></v>", b"<v>0</v>")
+    with pytest.raises(ValueError, match="row 2, column aqueous_15: the formula"):
+        read_table(path)
+    rewrite(path, "xl/workbook.xml", b'fullCalcOnLoad="1"', b"")
+    assert read_table(path).aqueous_15[0] == 0
+
+
+def test_shading_does_not_count_towards_the_limits(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["scrub"])
+    book.active.append([1.5])
+    book.active["ZZ1048576"].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").scrub.tolist() == [1.5]
+
+
+def test_a_workbook_that_hides_its_formats_cannot_pass_a_per_cent_cell(tmp_path):
+    content = (
+        '<document-content xmlns:table="t" xmlns:office="o" xmlns:text="x"><table:table '
+        'table:name="S"><table:table-row><table:table-cell office:value-type="string"><text:p>'
+        "aqueous_1 (%)</text:p></table:table-cell></table:table-row><table:table-row>"
+        '<table:table-cell office:value-type="percentage" office:value="0.352"/></table:table-row>'
+        "</table:table></document-content>"
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", content)
+    with pytest.raises(ValueError, match="formatted as a per cent; save it as .xlsx"):
+        read_table(tmp_path / "t.ods")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[35, 80, "<5"], [0.5] * 5 + [22.2] * 2, [*np.linspace(0, 0.9, 58).round(3), 1.15, 1.19]],
+)
+def test_an_unmarked_column_that_cannot_be_fractions_stops(read, tmp_path, values):
+    with pytest.raises(ValueError, match="column aqueous_1: .* cannot be a fraction"):
+        read("\n".join(map(str, ["aqueous_1", *values])))
+    for columns_ in ({"aqueous_1": "%"}, {"assays": "%"}):
+        assert read_table(tmp_path / "t.csv", columns_).aqueous_1[1] == pytest.approx(
+            values[1] / 100
+        )
+
+
+def test_a_slip_of_the_decimal_point_is_only_queried(read):
+    with pytest.warns(UserWarning, match="row 22, column organic_5: 9.85"):
+        assert read("organic_5\n" + "0.98\n" * 20 + "9.85\n").organic_5.max() == 9.85
+
+
+def test_a_feed_that_sums_to_100_is_in_per_cent_and_no_other_is(read):
+    assert read("feed_La,feed_Ce\n40,60\n0.5,99\n").feed_La.tolist() == [0.4, 0.005]
+    for text in ("feed_La,feed_Ce\n40,50\n", "organic_fraction\n60\n", "saponification\n36\n"):
+        with pytest.raises(ValueError, match="cannot be a fraction"):
+            read(text)
+
+
+@pytest.mark.parametrize(
+    "footer",
+    ["\n   Printed:14/03/2024 1:09:06 PM", "Page 1 of 1,,,,,", "制表：王,,,,,", "*** END ***"],
+)
+def test_a_footer_is_no_row(read, footer):
+    pd.testing.assert_frame_equal(read(CLEAN + footer), EXPECTED)
+
+
+def test_a_summary_is_left_out_and_reported_unless_it_could_be_a_case(read):
+    with pytest.warns(UserWarning, match="row 5: 'Total' is a summary"):
+        pd.testing.assert_frame_equal(read(CLEAN + "Total,1.05,1.95,1253,0.5,\n"), EXPECTED)
+    with pytest.raises(ValueError, match="row 3: 'Average' looks like a summary"):
+        read("case,scrub\nrich,1\nAverage,2\n")
+    assert read("case,scrub\nmin,1\nmax,2\nnew ore,\n").case.tolist() == ["min", "max", "new ore"]
+
+
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("Id,Pr 141,Nd 146\nA1,21.2,64.0\nA2,3.1,85.2\nId,La 139,Ce 140\nB1,410.5,820.1\n", 4),
+        ("Sample,141 Pr,\nName,Conc.,RSD\nA1,212.4,1.1\nA2,<0.05,N/A\n", 2),
+        ("14/03/2024 00:05;20,25\n14/03/2024 00:10;20,75\n", 1),
+        ("A1,night,ok,0.41\nA2,day,ok,0.44\n", 1),
+    ],
+)
+def test_a_second_header_or_none_is_never_data(read, text, row):
+    with pytest.raises(ValueError, match=f"row {row}: .*header"):
+        read(text)
+
+
+def test_what_a_job_writes_beside_its_results_reads_as_the_file_did(tmp_path):
+    text = "Date;Time;FT1;Feed La g/L;Feed Ce g/L;aq 5 (‰);aq 6;note\n"
+    (tmp_path / "t.csv").write_text(
+        text + "14.03.2024;08:00;1,2;57,9;106,8;<0,5;35 ppm;x\n", "utf-8"
+    )
+    sheet = tables.read_sheet(tmp_path / "t.csv", columns={"FT1": "scrub (m3/h)"})
+    tables.write_csv(sheet.beside(pd.DataFrame({"note": "y"}, [2])), tmp_path / "out.csv")
+    again = tables.read_sheet(tmp_path / "out.csv").values
+    expected = sheet.values.rename(columns={"note": "note_given"}).assign(note="y")
+    pd.testing.assert_frame_equal(again, expected, check_like=True)
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        *[("洗涤量", "scrub"), ("萃取量", "extractant"), ("进料级", "feed_stage")],
+        *[("分离系数 Nd/Pr", "beta_Nd_Pr"), ("有机相出口分数", "organic_fraction")],
+        *[("负载量(mol/L)", "loading_mol_l"), ("25级有机相Nd组分含量", "organic_25_Nd")],
+        *[
+            ("Raffinate Pr (ppm)", "aqueous_1_Pr"),
+            ("FeedLa", "feed_La"),
+            ("Acid (N)", "acid_mol_l"),
+        ],
+        *[("aqueous_25_Nd_in_PrNd_sd", "aqueous_25_Nd_in_PrNd_sd"), ("Feed Yb", "feed_Yb")],
+        *[
+            ("Feed pH", ""),
+            ("Scrub SP (L/h)", ""),
+            ("Organic 5 (L/h)", ""),
+            ("Aqueous 5 acid (M)", ""),
+        ],
+    ],
+)
+def test_headers(header, name):
+    assert columns.known(header) == name
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("Aq 25 Nd/(Pr+Nd) %", "aqueous_25_Nd_in_PrNd"),
+        ("Org 40 Nd+Pr purity (%)", "organic_40_PrNd"),
+        ("Feed La2O3/TREO (%)", "oxide_La"),
+        ("料液氧化镧(%)", "oxide_La"),
+        ("Aq 25 Nd/Pr", ""),
+        ("Raffinate purity (%)", ""),
+    ],
+)
+def test_a_share_is_known_only_if_it_says_what_it_counts(header, name):
+    assert columns.known(header) == name
+
+
+def test_parameters_follow_the_same_rule():
+    assert [cells.parse_fraction(text, "purity") for text in (0.999, "99.9%", "999‰")] == [
+        0.999
+    ] * 3
+    for text in (99.9, "0,999", "<0.9", "high", "1 L/h"):
+        with pytest.raises(ValueError, match="purity is .*99.9%"):
+            cells.parse_fraction(text, "purity")
+    with pytest.raises(ValueError, match="limits is '60,lots'"):
+        cells.parse_numbers("60,lots", "limits")
