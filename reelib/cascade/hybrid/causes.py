@@ -71,7 +71,7 @@ class _Search:
         return _evidence(fitting.converge(fit, QUICK_STEPS))
 
     def full_evidence(self, rows: TrainingRows) -> float:
-        return _evidence(fitting.converge(fitting.start(rows, self.noisy_meters)))
+        return _evidence(fitting.complete(fitting.start(rows, self.noisy_meters)))
 
     def best(self, rivals: Iterator[Rival]) -> _Scored | None:
         scored = [_Scored(rival, self.quick_evidence(rival.rows)) for rival in rivals]

@@ -15,6 +15,7 @@ import numpy as np
 from reelib.cascade.case import Points
 
 FLOW_OFFSET = 0.01  # keeps the logarithm of a flow of zero finite
+STEP_SCALE = 3  # brings the steps in a front to about the size of the other features
 TRACE = 0.02  # a pair of elements rarer than this mole fraction has no ratio that matters
 
 
@@ -67,6 +68,14 @@ class Stages:
         lower, upper = self.aqueous[..., :-1], self.aqueous[..., 1:]
         return (upper - lower) / (upper + lower + TRACE)
 
+    def steps(self) -> np.ndarray:
+        """The organic's change in heaviness from the stage below, and to the stage above.
+
+        A stage short of equilibrium passes on part of what its neighbour gave it.
+        """
+        changes = np.pad(np.diff(self.heaviness[..., 1], axis=1), ((0, 0), (1, 1)))
+        return STEP_SCALE * np.dstack([changes[:, :-1], changes[:, 1:]])
+
     def product_share(self) -> np.ndarray:
         """The product's share of the flow that runs towards it, in each section."""
         export = self.points.export
@@ -108,6 +117,8 @@ SECOND_ORDER = {
     "aqueous by side": Family(lambda s: [s.centred(s.aqueous) * s.side], True),
     "organic by side": Family(lambda s: [s.centred(s.organic) * s.side], True),
     "curvature": Family(lambda s: [s.heaviness**2, s.heaviness**3, s.aqueous * s.organic], True),
+    "traces": Family(lambda s: [s.centred(np.sqrt(s.aqueous))], True),
+    "steps": Family(lambda s: [s.steps(), 2 * s.steps() * s.side], True),
     "heaviness by flows": Family(lambda s: [s.heaviness[..., 1:] * s.flows], True),
     "heaviness by betas": Family(lambda s: [s.heaviness[..., 1:] * s.betas], True),
 }

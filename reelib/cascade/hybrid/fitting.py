@@ -16,7 +16,13 @@ from reelib.cascade.case import Points
 from reelib.cascade.front import FrontCoordinate
 from reelib.cascade.hybrid import features, meters, noise, products
 from reelib.cascade.hybrid.departures import Departures
-from reelib.cascade.hybrid.regression import LinearModel, NormalEquations, Posterior, Prior
+from reelib.cascade.hybrid.regression import (
+    Hyperprior,
+    LinearModel,
+    NormalEquations,
+    Posterior,
+    Prior,
+)
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import Solution, settle, solve
 from reelib.io.assays import Assays
@@ -35,12 +41,17 @@ LEAST_FREE_SHARE = 0.05  # of a residual's variance; with less, fitting has used
 # How far the evidence may widen a prior: as a rule; and for weights that need a close fit, with
 # and without one.
 WIDEST, WIDEST_IF_CLOSE, WIDEST_IF_POOR = 10, 4, 0.01
-# More families join a fit if together they raise ln of its evidence by the first. One stays if the
-# data determine as much of a weight in it as the second.
-FAMILIES_LOG_ODDS, LEAST_DETERMINED = 4, 0.3
+# A handful of rows would shrink most priors to nothing, and the intervals with them. So the pull
+# towards the usual sizes is that of (FEW_ROWS / rows)² weights, and fades to the least.
+FEW_ROWS, LEAST_PSEUDO_WEIGHTS = 1.5, 0.001
+EVIDENCE_UPDATES = 2  # of the priors' sizes, at each step
+# The second-order features join a fit if they raise ln of its evidence by this much.
+MORE_LOG_ODDS = 4
 LEAST_ROWS_FOR_MORE = 25  # with fewer, curves through the rows go astray between them
 MOST_WEIGHTS = 1500  # a step's time grows with the cube of this
-FLOOR_LOG_ODDS = 4
+# A floor joins a fit if it gains this much log likelihood, and stays while it is this many
+# standard deviations above zero.
+FLOOR_GAIN, FLOOR_DEVIATIONS = 4, 2
 
 STARTING_METER_NOISE = 0.01
 LEAST_METER_NOISE = 1e-5
@@ -163,7 +174,7 @@ class Fit:
     def poor(self) -> bool:
         """Whether the typical assay is missed by more than a laboratory's noise could explain."""
         slope = noise.scale_slope(expit(self.logits), self.assay_noise.knee)
-        misses = np.nan_to_num(self.assay_noise.sd / slope, nan=1.0)
+        misses = np.nan_to_num(self.assay_noise.sd * self.shrinkage / slope, nan=1.0)
         return bool(np.median(np.median(misses, axis=0)) > POOR_FIT)
 
     @property
@@ -296,30 +307,29 @@ def converge(fit: Fit, most_steps: int = MOST_STEPS) -> Fit:
     return fit
 
 
-def enriched(fit: Fit) -> Fit | None:
-    """The fit with the second-order families that its residuals call for, if there are any."""
+def complete(fit: Fit) -> Fit:
+    """Converge, and again with the second-order features if the residuals call for them."""
+    fit = converge(fit)
     unused = [name for name in features.FAMILIES if name not in fit.parameters.departures.families]
     if not unused or fit.poor or len(fit.rows) < LEAST_ROWS_FOR_MORE:
-        return None
-    trial = _with_families(fit, unused)
-    if len(trial.prior_sd) > MOST_WEIGHTS:
-        return None
-    posterior = trial.equations.tuned_posterior(trial.prior, trial.prior_sd, _widest(trial), 6)
-    family = trial.parameters.departures.family_of_each(fit.rows.points)
-    added = np.flatnonzero(np.isin(family, unused))
-    if posterior.log_odds_against_zero(added) < FAMILIES_LOG_ODDS:
-        return None
-    determined = posterior.determined[: len(family)]
-    useful = [name for name in unused if determined[family == name].sum() > LEAST_DETERMINED]
-    tuned_sd = dict(zip(trial.prior.group, posterior.prior_sd / trial.prior.sd, strict=True))
-    return _with_families(fit, useful, tuned_sd) if useful else None
+        return fit
+    richer = _with_families(fit, unused)
+    if len(richer.prior_sd) > MOST_WEIGHTS:
+        return fit
+    posterior = richer.equations.tuned_posterior(
+        richer.prior, richer.prior_sd, _hyperprior(richer), updates=3 * EVIDENCE_UPDATES
+    )
+    family = richer.parameters.departures.family_of_each(fit.rows.points)
+    if posterior.log_odds_against_zero(np.flatnonzero(np.isin(family, unused))) < MORE_LOG_ODDS:
+        return fit
+    return converge(replace(richer, prior_sd=posterior.prior_sd))
 
 
-def _with_families(fit: Fit, more: list[str], scales: dict[str, float] | None = None) -> Fit:
-    """Add families, and scale each group's usual prior as given, or else as it is now."""
+def _with_families(fit: Fit, more: list[str]) -> Fit:
+    """Add families. The groups that the fit has already keep their sizes."""
     departures = fit.parameters.departures.with_families(more, fit.rows.points)
     prior = _prior(fit.rows, departures)
-    scales = scales or dict(zip(fit.prior.group, fit.prior_sd / fit.prior.sd, strict=True))
+    scales = dict(zip(fit.prior.group, fit.prior_sd / fit.prior.sd, strict=True))
     prior_sd = prior.sd * np.array([scales.get(group, 1.0) for group in prior.group])
     parameters = replace(fit.parameters, departures=departures)
     return replace(fit, parameters=parameters, prior=prior, prior_sd=prior_sd)
@@ -334,9 +344,12 @@ def _prior(rows: TrainingRows, departures: Departures) -> Prior:
     )
 
 
-def _widest(fit: Fit) -> np.ndarray:
+def _hyperprior(fit: Fit) -> Hyperprior:
     if_delicate = WIDEST_IF_POOR if fit.poor else WIDEST_IF_CLOSE
-    return fit.prior.sd * np.where(fit.prior.needs_close_fit, if_delicate, WIDEST)
+    return Hyperprior(
+        pseudo_weights=LEAST_PSEUDO_WEIGHTS + (FEW_ROWS / len(fit.rows)) ** 2,
+        largest_sd=fit.prior.sd * np.where(fit.prior.needs_close_fit, if_delicate, WIDEST),
+    )
 
 
 def _solve(
@@ -387,20 +400,17 @@ def _step(fit: Fit) -> tuple[Fit, float]:
 def _next_posterior(fit: Fit, meter_noise: float, prior_sd: np.ndarray) -> Posterior:
     """The linear model's posterior, with no floor or bias that lacks clear evidence."""
     equations = fit.linear.normal_equations(fit.export_variance(meter_noise))
-    posterior = equations.tuned_posterior(fit.prior, prior_sd, _widest(fit), updates=UPDATES)
+    posterior = equations.tuned_posterior(
+        fit.prior, prior_sd, _hyperprior(fit), updates=EVIDENCE_UPDATES
+    )
     parameters = fit.parameters
-    absent = list(parameters.floor_places[parameters.floors == 0])
-    for place in parameters.floor_places[parameters.floors > 0]:
-        square = posterior.mean[place] ** 2 / posterior.covariance[place, place]
-        if posterior.mean[place] < 0 or square / 2 < FLOOR_LOG_ODDS / 2:
-            absent.append(place)
+    places = parameters.floor_places
+    unclear = posterior.mean[places] < FLOOR_DEVIATIONS * posterior.sd[places]
+    absent = list(places[unclear | (parameters.floors == 0)])
     meter_bias = np.delete(parameters.bias_places, meters.STATED)
     if posterior.log_odds_against_zero(meter_bias) < meters.BIAS_LOG_ODDS:
         absent.extend(meter_bias)
     return posterior.with_zero(np.array(absent, dtype=int))
-
-
-UPDATES = 2
 
 
 def _likeliest_meter_noise(fit: Fit, weights: np.ndarray) -> float:
@@ -434,7 +444,7 @@ def _search_floors(fit: Fit) -> Fit:
         assayed = fit.rows.assays.exact[:, columns]
         if fit.parameters.floors[product] or np.isnan(assayed).all():
             continue
-        best, least = fit, fit.cost(fit.assay_noise) - FLOOR_LOG_ODDS
+        best, least = fit, fit.cost(fit.assay_noise) - FLOOR_GAIN
         for floor in products.candidate_floors(np.minimum(assayed, 1 - assayed)):
             floors = fit.parameters.floors.copy()
             floors[product] = floor

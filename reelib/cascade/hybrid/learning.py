@@ -19,6 +19,8 @@ from reelib.outliers import Range
 
 # A table with more rows than the first takes most of its steps on a sample of the second.
 MANY_ROWS, SAMPLE_ROWS = 300, 150
+# Meter noise below this may be the model's own error, so it must beat a fit with exact flows.
+FAINT_METER_NOISE = 1e-3
 # A model leans on the data if its correction cuts the typical error by this factor; assumed.
 LEANING_FACTOR = 2
 # Errors from the recorded flows have a pattern if a correction leaves less than this share of them.
@@ -60,7 +62,12 @@ def learn(
 ) -> Learned:
     """Fit the rows that have assays, and diagnose the fit."""
     rows, cases = _training_rows(cases, assays, n_stages, elements, extracted)
-    best = _candidate(cases, _fitted(rows, noisy_meters=True))
+    fit = _fitted(rows, noisy_meters=True)
+    if 0 < fit.meter_noise < FAINT_METER_NOISE:
+        exact_fit = _fitted(rows, noisy_meters=False)
+        if fit.log_evidence() < exact_fit.log_evidence() + meters.NOISE_LOG_ODDS:
+            fit = exact_fit
+    best = _candidate(cases, fit)
     # Wrong physics can pass for meter noise, or bend the departures out of all sense. So while a
     # fit is in doubt, a plainer one is tried, and the one that predicts best is kept.
     physical = best
@@ -82,7 +89,11 @@ def learn(
     )
     if not verdict.physics_fits:
         plant = replace(
-            plant, betas=dict.fromkeys(plant.betas, np.nan), data_range=_data_range(best.fit)
+            plant,
+            betas=dict.fromkeys(plant.betas, np.nan),
+            organic_product=replace(plant.organic_product, verified=False),
+            aqueous_product=replace(plant.aqueous_product, verified=False),
+            data_range=_data_range(best.fit),
         )
     return replace(best.learned, plant=replace(plant, diagnosis=verdict))
 
@@ -112,13 +123,10 @@ def _training_rows(
 
 
 def _fitted(rows: TrainingRows, noisy_meters: bool) -> Fit:
-    if len(rows) > MANY_ROWS:
-        fit = fitting.converge(fitting.start(rows.sample(SAMPLE_ROWS), noisy_meters))
-        fit = fitting.converge(fitting.with_rows(fit, rows))
-    else:
-        fit = fitting.converge(fitting.start(rows, noisy_meters))
-    richer = fitting.enriched(fit)
-    return fit if richer is None else fitting.converge(richer)
+    if len(rows) <= MANY_ROWS:
+        return fitting.complete(fitting.start(rows, noisy_meters))
+    fit = fitting.complete(fitting.start(rows.sample(SAMPLE_ROWS), noisy_meters))
+    return fitting.complete(fitting.with_rows(fit, rows))
 
 
 def _candidate(cases: pd.DataFrame, fit: Fit) -> _Candidate:
@@ -232,6 +240,9 @@ def _plant(
 
     kept = np.arange(parameters.bias_places[0])
     covariance = fit.posterior.covariance[np.ix_(kept, kept)]
+    # A floor that was too unclear to keep may still be there.
+    floors = parameters.floor_places
+    covariance[floors, floors] += (fit.posterior.mean[floors] - parameters.floors).clip(0) ** 2
     # Nothing is known of the floor of a product that was never assayed, so it is not verified.
     unassayed = parameters.floor_places[~rows.impurity_columns.any(axis=1)]
     covariance[unassayed, unassayed] = 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
 from reelib.cascade.hybrid import noise
 from reelib.cascade.quantities import Quantities
@@ -18,6 +18,7 @@ from reelib.outliers import robust_scale
 
 NAMES = ("organic", "aqueous")
 FLOOR_SD = 0.02  # the prior's, before any assay; assumed
+SECANT_DEVIATIONS = 2.5  # the margin that advice keeps
 # A product is verified by at least this many held-out assays, which the model predicts with a
 # standard deviation of less than a factor of two in the impurity. Both are assumed.
 LEAST_ASSAYS = 5
@@ -139,12 +140,12 @@ def floor_slopes(
 
 
 def secant_slopes(by_floor: np.ndarray, floor_sd: np.ndarray) -> np.ndarray:
-    """Slopes in the floors that hold out to their 99 % limit.
+    """Slopes in the floors that are exact at `SECANT_DEVIATIONS`.
 
     A floor of δ on an impurity of m moves the logit by ln(1 + δ / m), far less than the tangent's
     δ / m when the product is much purer than any assay.
     """
-    reach = np.abs(by_floor) * floor_sd * ndtri(0.99) + 1e-12
+    reach = np.abs(by_floor) * floor_sd * SECANT_DEVIATIONS + 1e-12
     return by_floor * np.log1p(reach) / reach
 
 

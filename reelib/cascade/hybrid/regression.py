@@ -16,9 +16,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import lapack
 
-# Each group's size is pulled towards its usual one as if by this many weights. It only keeps a
-# group that the data cannot see where it is.
-PSEUDO_WEIGHTS = 0.002
 _VALUES_AT_ONCE = 4_000_000  # bounds the memory that held-out residuals take
 
 
@@ -72,6 +69,18 @@ class Prior:
 
 
 @dataclass(frozen=True)
+class Hyperprior:
+    """What restrains the evidence's choice of each group's size.
+
+    The size is pulled towards the usual one as if by `pseudo_weights` weights of that size, and
+    cannot pass `largest_sd`.
+    """
+
+    pseudo_weights: float
+    largest_sd: np.ndarray
+
+
+@dataclass(frozen=True)
 class Posterior:
     """A normal distribution of the weights, and the prior that it came from.
 
@@ -82,6 +91,11 @@ class Posterior:
     covariance: np.ndarray
     prior_sd: np.ndarray
     log_occam: float
+
+    @property
+    def sd(self) -> np.ndarray:
+        """Each weight's standard deviation."""
+        return np.sqrt(self.covariance.diagonal())
 
     @property
     def determined(self) -> np.ndarray:
@@ -128,14 +142,14 @@ class NormalEquations:
         return float(self.right @ posterior.mean) / 2 + posterior.log_occam
 
     def tuned_posterior(
-        self, prior: Prior, start_sd: np.ndarray, largest_sd: np.ndarray, updates: int
+        self, prior: Prior, start_sd: np.ndarray, hyperprior: Hyperprior, updates: int
     ) -> Posterior:
         """The posterior after some of MacKay's updates: a group's variance becomes Σw² / Σγ."""
         posterior = self.posterior(start_sd)
         for _ in range(updates):
-            squares = prior.group_sum((posterior.mean / prior.sd) ** 2) + PSEUDO_WEIGHTS
-            determined = prior.group_sum(posterior.determined).clip(0) + PSEUDO_WEIGHTS
-            sd = np.minimum(prior.sd * np.sqrt(squares / determined), largest_sd)
+            squares = prior.group_sum((posterior.mean / prior.sd) ** 2) + hyperprior.pseudo_weights
+            determined = prior.group_sum(posterior.determined).clip(0) + hyperprior.pseudo_weights
+            sd = np.minimum(prior.sd * np.sqrt(squares / determined), hyperprior.largest_sd)
             posterior = self.posterior(np.where(prior.fixed, prior.sd, sd))
         return posterior
 
