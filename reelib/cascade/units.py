@@ -1,13 +1,13 @@
 """Operating points in plant units: from litres a minute, mol/L and oxides to mole ratios."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from reelib.cascade.case import feed_elements, numbers
+from reelib.cascade.case import export_fraction, feed_elements, numbers
 from reelib.io import cells, columns, missing
 from reelib.io.account import listed
 from reelib.io.assays import EXACT, split_bounds
@@ -53,7 +53,7 @@ class Records:
         """The named columns, with export fractions worked out from the flows if they are absent."""
         table = self.given.assign(**self.cases)
         if {"extractant", "scrub", "feed_mode"} <= set(table):
-            export = table.extractant - table.scrub + table.feed_mode
+            export = export_fraction(table.extractant, table.scrub, table.feed_mode)
             table = table.assign(organic_fraction=export, aqueous_fraction=1 - export)
         table = table.assign(**self.cases)
         if absent := [name for name in names if name not in table]:
@@ -67,12 +67,15 @@ class Records:
         return message + (f". Not recognised: {listed(unknown, 6)}" if unknown else "")
 
 
-def read_records(table: pd.DataFrame, constants: str = "") -> Records:
+def read_records(
+    table: pd.DataFrame, constants: str = "", require: Callable[[list[str]], None] | None = None
+) -> Records:
     """Convert a table's operating points to mole fractions, and moles per mole of feed.
 
     With F = feed flow × concentration, the extractant is organic flow × loading / F, and the scrub
     is scrub flow × acid / 3F. Oxide weights are divided by the oxide's mass per mole of metal.
     `constants` gives columns that never change, as in "feed_stage=30, beta_Nd_Pr=1.4".
+    `require` is a sheet's or a log's, which reports the strengths that a meter lacks.
 
     >>> meters = dict(feed_l_min=10, feed_mol_l=1.5, scrub_l_min=18, acid_mol_l=4)
     >>> read_records(pd.DataFrame([meters]), "organic_l_min=150, loading_mol_l=0.2").cases
@@ -87,7 +90,7 @@ def read_records(table: pd.DataFrame, constants: str = "") -> Records:
     with np.errstate(all="ignore"):
         conversion.add_feed_from_oxides()
         for flow in PUMPS:
-            conversion.add_flow_from_meter(flow)
+            conversion.add_flow_from_meter(flow, require)
     conversion.cases[np.array(conversion.faults) != ""] = np.nan
     unused = [name for name in table if name not in conversion.used]
     return Records(given, conversion.cases, conversion.faults, unused)
@@ -150,14 +153,14 @@ class _Conversion:
         for element, share in zip(elements, shares, strict=True):
             self._derive(f"feed_{element}", share, oxides, FEED_AGREEMENT)
 
-    def add_flow_from_meter(self, flow: str) -> None:
+    def add_flow_from_meter(self, flow: str, require: Callable[[list[str]], None] | None) -> None:
         meter = PUMPS[flow].meter
         if absent := missing.lacking(sources(flow), list(self.given)):
             if meter in self.given and flow not in self.given:
-                raise ValueError(
-                    f"column {meter}: it needs {' and '.join(absent)} beside it, but "
-                    + missing.describe(absent[:1], list(self.given))
-                )
+                if require:
+                    require(absent)
+                lacks = missing.describe(absent, list(self.given))
+                raise ValueError(f"column {meter}: it needs {absent[0]} beside it, and {lacks}")
             return
         ratios = numbers(self.given, [meter])[:, 0] / litres_per_unit(self.given, flow)
         self._derive(flow, ratios, sources(flow), FLOW_AGREEMENT)

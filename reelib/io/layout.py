@@ -83,7 +83,7 @@ def find_table(grid: Grid, renaming: Renaming) -> Body:
     kept = [j for j, name in enumerate(header) if name or "".join(grid.cells[rows, j]).strip()]
     is_whole = rows[-1] - rows[0] == len(rows) - 1 and kept[-1] == len(kept) - 1
     # A slice shares the grid's memory.
-    block = np.s_[rows[0] : rows[-1] + 1, : len(kept)] if is_whole else np.ix_(rows, kept)
+    block = np.s_[rows[0] : rows[-1] + 1, : len(kept)] if is_whole else np.ix_(rows, np.array(kept))
     text = pd.DataFrame(grid.cells[block], rows + 1, dtype=object, copy=False)
     text.columns = pd.Index([header[j] or f"column_{j + 1}" for j in kept])
     _check_decoding(list(text), renaming, grid)

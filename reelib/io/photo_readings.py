@@ -1,6 +1,6 @@
 """A photo model's predictions, as a laboratory's long table with a standard deviation for each."""
 
-from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,19 @@ def targets(text: pd.DataFrame) -> list[str]:
     return [name for name in named if not columns.known(name)]
 
 
+def interval_sd(value: Any, low: Any, high: Any, coverage: Any = DEFAULT_COVERAGE) -> Any:
+    """The standard deviation behind a normal interval.
+
+    One that a natural limit such as 100 % cut short keeps its true reach on the other side.
+
+    >>> float(interval_sd(99.5, 97.54, 100, coverage=0.95).round(3))
+    1.0
+    """
+    from scipy.special import ndtri  # slow to import, and few logs have photos
+
+    return np.maximum(high - value, value - low) / ndtri(0.5 + coverage / 2)
+
+
 def as_assays(
     text: pd.DataFrame, time: TimeColumn | None, renaming: Renaming, usual: set[str]
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -48,15 +61,16 @@ def as_assays(
         return cells.read_numbers(text.get(header, blank), usual).values
 
     coverage = numbers("coverage").fillna(DEFAULT_COVERAGE)
-    half_width = coverage.map(lambda share: NormalDist().inv_cdf(0.5 + share / 2))
-    values, errors, shares = {}, {}, {}
+    values: dict[str, pd.Series] = {}
+    errors, shares = {}, {}
     for target in targets(text):
         name = renaming.stated(f"{target}_predicted") or renaming.stated(target) or target
         found = columns.meaning(f"aqueous 1 {name}")
+        target = target.lower()
         if not found.name:
             continue
-        sd = (numbers(f"{target}_high") - numbers(f"{target}_low")) / (2 * half_width)
-        sd = sd.fillna(numbers("sd"))
+        predicted, low, high = (numbers(f"{target}_{end}") for end in ("predicted", "low", "high"))
+        sd = interval_sd(predicted, low, high, coverage).fillna(numbers("sd"))
         size = found.unit.per_standard if found.unit else 1
         is_share = found.unit is None or found.unit.kind == "share"
         if is_share:
@@ -64,7 +78,7 @@ def as_assays(
         for group in among.unique():
             is_stated = group and is_share and "_in_" not in found.name
             header = f"{name} in {''.join(group)}" if is_stated else name
-            value = numbers(f"{target}_predicted").where(among.map(group.__eq__))
+            value = predicted.where(among.map(group.__eq__))
             values[header] = value.fillna(values.get(header, np.nan))
             errors[header] = sd
             if is_share:

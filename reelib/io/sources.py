@@ -44,8 +44,10 @@ def open_grids(path: str | Path, renaming: Renaming, encoding: str | None) -> li
 
 def read_renaming(given: Columns, encoding: str | None = None) -> Renaming:
     """`columns`, from a dict or from a file with a header and its name on each row."""
-    if not given or isinstance(given, Mapping):
-        pairs = dict(given or {}).items()
+    if not given:
+        return Renaming()
+    if isinstance(given, Mapping):
+        pairs = given.items()
         return Renaming({str(header).strip(): str(name).strip() for header, name in pairs if name})
     with naming(given):
         grid = open_grids(given, Renaming(), encoding)[0]

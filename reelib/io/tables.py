@@ -146,7 +146,8 @@ class _Reader:
         self.source = Source(file, usual, self.time is not None, body.grid.hides_formats)
 
     def read(self, needs_time: bool) -> Sheet:
-        written, headers, values, measures = {}, {}, {}, []
+        values: dict[str, pd.Series] = {}
+        written, headers, measures = {}, {}, []
         for j, (name, found) in enumerate(zip(self.names, self.found, strict=True)):
             column = self.text.iloc[:, j]
             headers[name] = name
@@ -170,6 +171,7 @@ class _Reader:
             values["time"] = self._times(self.time, needs_time)
         if "phase" in values:
             values["phase"] = values["phase"].map(_phase, "ignore")
+        self._check_readings(measures)
         table = self._converted(values, measures)
         if absent := [name for name in self.numeric if name not in table]:
             raise ValueError(
@@ -219,6 +221,14 @@ class _Reader:
             self.account.columns.insert(0, entry)
             return read.values
         return time.text.where(time.text != "")
+
+    def _check_readings(self, measures: list[Measure]) -> None:
+        """A table of readings states one unit for `value` and `sd`, and states it once."""
+        stated = [one.unit for one in measures if one.name in ("value", "sd")]
+        if any(stated) and (not all(stated) or "unit" in map(names.key, self.names)):
+            raise ValueError(
+                "columns value and sd: state the unit of both, or else only in a column unit"
+            )
 
     def _converted(self, values: dict[str, pd.Series], measures: list[Measure]) -> pd.DataFrame:
         """The table with its measures in standard units. Oxides are left for `read_records`."""

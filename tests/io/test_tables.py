@@ -409,6 +409,14 @@ def test_a_share_is_known_only_if_it_says_what_it_counts(header, name):
     assert columns.known(header) == name
 
 
+def test_readings_state_their_unit_once(read):
+    table = read("stage,phase,value (%),sd (%)\n20,aqueous,0.5,0.02\n")
+    assert table[["value", "sd"]].iloc[0].tolist() == [0.005, 0.0002]
+    for text in ("value,sd\n20,aqueous,0.5%,0.02", "value,sd,Unit\n20,aqueous,0.5%,0.02%,%"):
+        with pytest.raises(ValueError, match="state the unit of both"):
+            read("stage,phase," + text)
+
+
 def test_parameters_follow_the_same_rule():
     assert [cells.parse_fraction(text, "purity") for text in (0.999, "99.9%", "999‰")] == [
         0.999
