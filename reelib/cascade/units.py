@@ -62,7 +62,7 @@ class Records:
 
     def _absent(self, names: list[str]) -> str:
         message = missing.describe(names, list(self.given))
-        message += "; add it, or give its value once among the constants"
+        message += ". If it never changes, give its value once among the constants"
         unknown = [name for name in self.unused if not columns.known(name)]
         return message + (f". Not recognised: {listed(unknown, 6)}" if unknown else "")
 

@@ -134,8 +134,9 @@ def meaning(header: str) -> Meaning:
     words, remark = _split_remark(header)
     if _TIME.fullmatch(key(words)):
         return Meaning("time", remark=remark)
-    if phrase := parse_phrase(header):
-        return _of_sample(phrase) or _of_feed(phrase) or _of_stream(phrase) or Meaning()
+    phrase = parse_phrase(header)
+    if phrase and (found := _of_sample(phrase) or _of_feed(phrase) or _of_stream(phrase)):
+        return found
     # A standard name followed by another unit, as in "scrub_l_min (m3/h)".
     text, basis = split_basis(header)
     words, unit = units.split_unit(text)

@@ -18,8 +18,9 @@ PLANT_UNITS = {
 }
 # Two needs that no one name meets.
 FEED, ASSAY = "feed", "assay"
+_UNNAMED = {FEED: "for the feed's composition", ASSAY: "of assays"}
 _WOULD_DO = {
-    "time": "Timestamp, or Date and Time",
+    "time": "a Timestamp, or a Date and a Time",
     "feed_l_min": "feed (L/min, L/h or m3/h)",
     "organic_l_min": "organic (L/min, L/h or m3/h)",
     "scrub_l_min": "scrub (L/min, L/h or m3/h)",
@@ -47,12 +48,14 @@ def lacking(needed: Sequence[str], present: Collection[str]) -> list[str]:
 def describe(missing: Sequence[str], present: Collection[str]) -> str:
     """Say which columns are missing, and what would do for the first."""
     first = missing[0]
-    instead = _WOULD_DO.get(first)
-    if first in PLANT_UNITS:
-        instead = "in plant units, " + " with ".join(lacking(PLANT_UNITS[first], present))
-    text = f"there is no column {'for the ' * (first == FEED)}{first[:60]}"
-    text += f" (these would do: {instead})" if instead else ""
-    return text + (f", nor {listed(missing[1:], 6)}" if missing[1:] else "")
+    instead = _WOULD_DO.get(FEED if columns.is_feed(first) else first)
+    if first in PLANT_UNITS and (needed := lacking(PLANT_UNITS[first], present)):
+        instead = _WOULD_DO[needed[0]] if len(needed) == 1 else " with ".join(needed)
+    text = f"there is no column {_UNNAMED.get(first, first[:60])}"
+    text += f", nor {listed(missing[1:], 6)}" if missing[1:] else ""
+    return text + (
+        f". For {'the first' if missing[1:] else 'it'}, give {instead}" if instead else ""
+    )
 
 
 def require(

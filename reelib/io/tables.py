@@ -152,7 +152,7 @@ class _Reader:
             column = self.text.iloc[:, j]
             headers[name] = name
             if self.time and j in self.time.positions:
-                written[name] = column
+                written[name], headers[name] = column, str(column.name) if found.remark else name
                 values["time"] = values.get("time", self.time.text)
             elif j in self.measured:
                 reading = read_measure(column, found, self.source)
