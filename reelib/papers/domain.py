@@ -5,17 +5,28 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from reelib.cascade.case import numbers
 from reelib.outliers import Ellipsoid, Range, leave_one_out_ellipsoid
 from reelib.papers.training import Scale
 
 
+def as_table(X: Any) -> pd.DataFrame:
+    """A table as it is, or an array of rows and columns as a table."""
+    if issparse(X):
+        raise ValueError("the inputs are a sparse matrix; give X.toarray()")
+    rows = X if isinstance(X, pd.DataFrame) else np.asarray(X)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise ValueError(f"the inputs have shape {rows.shape}; give a table of rows and columns")
+    if isinstance(rows, np.ndarray) and np.iscomplexobj(rows):
+        raise ValueError("Complex data not supported; give real numbers")
+    return pd.DataFrame(rows)
+
+
 def inputs(X: Any, names: list[str], gaps: bool = False) -> np.ndarray:
     """The named columns of a table, or all of an array. With `gaps`, a non-number becomes NaN."""
-    if np.ndim(X) != 2 or not names:
-        raise ValueError(f"the inputs have shape {np.shape(X)}; give a table of rows and columns")
-    table = pd.DataFrame(X)
+    table = as_table(X)
     if not isinstance(X, pd.DataFrame):
         if table.shape[1] != len(names):
             raise ValueError(f"the inputs have {table.shape[1]} columns, and not {len(names)}")

@@ -22,6 +22,7 @@ LEAST_PHOTOS = 5  # assumed: the fewest that give the check on colours a spread
 LEAST_FEATURES = len(COLOUR)
 MAX_UNITS = 7  # each unit has four times the weights of the one before; seven have 14 million
 FUSIONS = ("add", "concatenate")
+POOLINGS = ("global", "pairs")
 # §4.3 and §5.2 to §5.3 of the paper.
 FIRST_CHANNELS = 8
 DENSE_WIDTHS = [256]
@@ -36,7 +37,8 @@ class Architecture:
 
     `global_residual=False` gives RAB-CNN, and `convolution=False` the DNN of five layers of 64.
     `attention=False` leaves every channel's weight at one. `fusion` says how the first two
-    convolutions are joined: "add", or "concatenate" along the positions.
+    convolutions are joined: "add", or "concatenate" along the positions. `pooling` says whether
+    the last unit is averaged over all positions ("global"), or over neighbouring "pairs".
     """
 
     n_features: int
@@ -45,6 +47,7 @@ class Architecture:
     global_residual: bool = True
     convolution: bool = True
     fusion: str = "add"
+    pooling: str = "global"
 
     def build(self) -> Any:
         """Make the `keras.Model`."""
@@ -62,6 +65,15 @@ class Architecture:
                 return h
             return h * layers.Dense(h.shape[-1], "softmax", name=name)(ops.mean(h, 1))[:, None]
 
+        def flatten(x: Any) -> Any:
+            # Keras's Flatten would order the values by the user's keras.json.
+            return ops.reshape(x, (-1, x.shape[1] * x.shape[2]))
+
+        def pool(x: Any) -> Any:
+            if self.pooling == "global" or x.shape[1] == 1:
+                return ops.mean(x, 1)
+            return flatten((x[:, :-1:2] + x[:, 1::2]) / 2)
+
         x = inputs = keras.Input((self.n_features,))
         if self.convolution:
             x = ops.expand_dims(x, -1)
@@ -74,10 +86,9 @@ class Architecture:
                 h = convolve(x, x.shape[-1], f"unit{n}_first")
                 h = convolve(h, x.shape[-1], f"unit{n}_second")
                 x = ops.relu(attend(h, f"unit{n}_attention") + x)
-            x = ops.mean(x, 1)
+            x = pool(x)
             if self.global_residual:
-                # Flatten follows the user's keras.json unless it is told the order.
-                x = ops.concatenate([x, layers.Flatten("channels_last")(fused)], -1)
+                x = ops.concatenate([x, flatten(fused)], -1)
         for n, width in enumerate(DENSE_WIDTHS if self.convolution else DNN_WIDTHS, 1):
             x = layers.Dense(width, "relu", name=f"hidden{n}")(x)
         return keras.Model(inputs, layers.Dense(1, name="content")(x))
@@ -118,7 +129,7 @@ class MRABCNN(Model):
         Adam's settings, from §5.3 of the paper. The rate falls to zero along half a cosine.
     features
         The network's inputs, in order, or None to choose six or more by RF-RFECV.
-    units, attention, global_residual, convolution, fusion
+    units, attention, global_residual, convolution, fusion, pooling
         The `Architecture`.
     refuse
         Refuse a photo with no liquid, under another lamp, or far from the colours or stages that
@@ -131,6 +142,8 @@ class MRABCNN(Model):
     history_ : DataFrame
         The mean squared error of the standardised target, by epoch.
     """
+
+    takes_many_outputs = False
 
     def __init__(
         self,
@@ -145,11 +158,13 @@ class MRABCNN(Model):
         refuse: bool = True,
         random_state: int | np.random.RandomState | None = 0,
         fusion: str = "add",
+        pooling: str = "global",
     ) -> None:
         self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
         self.features, self.units, self.attention = features, units, attention
         self.global_residual, self.convolution = global_residual, convolution
-        self.refuse, self.random_state, self.fusion = refuse, random_state, fusion
+        self.refuse, self.random_state = refuse, random_state
+        self.fusion, self.pooling = fusion, pooling
 
     @all_or_nothing
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
@@ -160,6 +175,7 @@ class MRABCNN(Model):
         if self.units not in range(1, MAX_UNITS + 1):
             raise ValueError(f"units is {self.units!r}; it must be from 1 to {MAX_UNITS}")
         training.check_choice("fusion", self.fusion, FUSIONS)
+        training.check_choice("pooling", self.pooling, POOLINGS)
         training.check_count("epochs", self.epochs)
         targets = self._take_targets(X, y).exact
         if targets.shape[1] != 1:
@@ -190,6 +206,7 @@ class MRABCNN(Model):
             global_residual=bool(self.global_residual),
             convolution=bool(self.convolution),
             fusion=self.fusion,
+            pooling=self.pooling,
         )
         half_cosine = np.cos(np.pi / 2 * np.arange(self.epochs) / self.epochs) ** 2
         trained = training.train(

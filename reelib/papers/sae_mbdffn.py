@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from reelib.estimator import Answer, Model, all_or_nothing, integer_seed
 from reelib.io.state import from_plain, to_plain
 from reelib.papers import format_1, training
-from reelib.papers.domain import Domain, inputs
+from reelib.papers.domain import Domain, as_table, inputs
 from reelib.papers.program import Weights, backend
 from reelib.papers.training import Scale
 
@@ -206,11 +205,12 @@ class SAEMBDFFN(Model):
         A bound such as "<0.01" counts as an assay that was not taken.
         """
         self._check_settings()
-        y = self._take_targets(X, y).exact
+        table = as_table(X)
+        y = self._take_targets(table, y).exact
         for name, count in zip(self.outputs_, np.isfinite(y).sum(axis=0), strict=True):
             if count < 2:
                 raise ValueError(f"column {name} has {count} assays; give it more, or leave it out")
-        names = [str(name) for name in pd.DataFrame(X).columns]
+        names = [str(name) for name in table.columns]
         X = inputs(X, names)
         every_row = X if unlabelled is None else np.vstack([X, inputs(unlabelled, names)])
         assayed = np.isfinite(y).any(axis=1)

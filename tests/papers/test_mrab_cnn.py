@@ -60,7 +60,13 @@ def test_reads_and_answers_unseen_photos(model, unseen):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"attention": False}, {"global_residual": False}, {"fusion": "concatenate"}]
+    "changes",
+    [
+        {},
+        {"attention": False},
+        {"global_residual": False},
+        {"fusion": "concatenate", "pooling": "pairs"},
+    ],
 )
 def test_network_follows_the_papers_equations(changes):
     shape, rng = replace(Architecture(11), **changes), np.random.default_rng(0)
@@ -92,7 +98,8 @@ def test_network_follows_the_papers_equations(changes):
         h = conv(conv(v, f"unit{n}_first"), f"unit{n}_second")
         v = np.maximum(attend(h, f"unit{n}_attention") + v, 0)
         assert v.shape == (11 if shape.fusion == "add" else 22, channels)
-    v = np.r_[v.mean(axis=0), fused.ravel() if shape.global_residual else []]
+    pooled = v.mean(axis=0) if shape.pooling == "global" else v.reshape(11, 2, 64).mean(axis=1)
+    v = np.r_[pooled.ravel(), fused.ravel() if shape.global_residual else []]
     hidden = np.maximum(dense(v, "hidden1"), 0)
     assert len(hidden) == 256
     np.testing.assert_allclose(network(x)[0], dense(hidden, "content"), rtol=1e-3)
