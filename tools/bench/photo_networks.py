@@ -26,6 +26,7 @@ from reelib.photo import MRABCNN, VirtualBench
 from tools.bench.timing import Row, seconds
 
 PROPERTIES = ["ASM", "contrast", "entropy", "homogeneity", "mean", "variance", "correlation"]
+PHOTO_PEER = "OpenCV, scikit-image and a compiled Keras call"
 
 
 def peer_features(path: str | Path) -> np.ndarray:
@@ -74,14 +75,17 @@ def peer_fit(table: pd.DataFrame, epochs: int) -> None:
 
 @cache
 def _reader() -> Any:
-    return peer_network(LEAST_FEATURES)
+    """A compiled call. For one row, Keras's `predict` takes a hundred times as long."""
+    tf, _ = backend()
+    signature = [tf.TensorSpec((1, LEAST_FEATURES, 1))]
+    return tf.function(peer_network(LEAST_FEATURES), input_signature=signature, jit_compile=True)
 
 
 def peer_reading_seconds(photo_path: str | Path) -> float:
-    """One photo, file to reading, by OpenCV, scikit-image and Keras's `predict`, once warm."""
+    """One photo, file to reading, by OpenCV, scikit-image and a compiled call, once warm."""
 
     def read() -> None:
-        _reader().predict(peer_features(photo_path)[None, :LEAST_FEATURES, None], verbose=0)
+        _reader()(peer_features(photo_path)[None, :LEAST_FEATURES, None].astype("float32")).numpy()
 
     return seconds(read, repeats=8)
 
@@ -100,18 +104,18 @@ def measure() -> Iterator[Row]:
             seconds(partial(peer_fit, table, epochs)),
             target=5,
         )
-    for size, target in (((640, 480), 5), ((4000, 3000), None)):
+    for size, target in (((640, 480), 3), ((4000, 3000), 3)):
         with tempfile.TemporaryDirectory() as folder:
             photo = VirtualBench(size=size).photograph(table[:1], folder)
             yield Row(
                 "MRABCNN, one photo from file to reading",
                 "{} × {} JPEG".format(*size),
-                "OpenCV, scikit-image and Keras's predict",
+                PHOTO_PEER,
                 seconds(partial(model.predict, photo), repeats=8),
                 peer_reading_seconds(photo.photo.iloc[0]),
                 target,
             )
-            if not target:
+            if size == (4000, 3000):
                 yield Row(
                     "MRABCNN, a 12-megapixel photo",
                     "4000 × 3000 JPEG",
