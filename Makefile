@@ -11,13 +11,13 @@ endif
 export PATH := $(abspath $(BIN)):$(PATH)
 
 # make and pytest already run a process on each core, so more threads would only spin.
-book test: export OPENBLAS_NUM_THREADS := 1
-book test: export TF_NUM_INTEROP_THREADS := 1
+book test studies: export OPENBLAS_NUM_THREADS := 1
+book test studies: export TF_NUM_INTEROP_THREADS := 1
 # glibc hands each photo-sized array back to the system, which doubles the time to render one.
 book test: export MALLOC_MMAP_THRESHOLD_ := 33554432
 book test: export MALLOC_TRIM_THRESHOLD_ := 268435456
 
-book look test bench validate: export TQDM_DISABLE := 1
+book look test studies bench validate: export TQDM_DISABLE := 1
 
 .PHONY: book look lab keep test lint check-pages studies bench validate clean
 
@@ -46,6 +46,9 @@ lint: $(READY)
 
 check-pages: book
 	$(BIN)/pytest -m pages --numprocesses $(JOBS)
+
+studies: $(READY)
+	$(BIN)/python -m studies $(STUDIES) $(if $(SCHEDULER),--scheduler $(SCHEDULER))
 
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[bench]'

@@ -16,7 +16,8 @@ from reelib.cascade import SAEMBDFFN, VirtualPlant, simulate
 from reelib.metrics import errors, rmse
 from reelib.papers.program import backend
 from reelib.papers.sae_mbdffn import NETWORKS, Architecture
-from reelib.virtual.steady_plant import TYPICAL_BETAS, PaperData
+from reelib.virtual import RunningPlant
+from reelib.virtual.steady_plant import ASSAYS, TYPICAL_BETAS, PaperData
 from studies.record import Arm, Study, learning_curve
 from studies.rivals import TunedBoosting, TunedGaussianProcess, standardised
 
@@ -28,6 +29,7 @@ SEARCH_REPEATS = 3
 
 WIDTHS = (32, 40, 48, 56, 64, 72, 80)  # §4.2 of the paper
 FEW_ROWS = (50, 200)
+ASSAY_NOISE = 0.002  # as in the usual plant's training rows
 # "Dozens of hidden layers", where §3.1 of the paper expects the gradient to vanish.
 MANY_BRANCHES = 30
 # The quartiles of the measured equilibria on the book's "Outside checks" page.
@@ -40,12 +42,21 @@ MEASURED_BETAS = {
 
 @cache
 def records(seed: int, plant: str = "usual") -> PaperData:
-    """One seed's rows. With "no hint", `product_mode` is a coin toss and says nothing."""
+    """One seed's rows, from the "usual" virtual plant or a variant of it.
+
+    With "no hint", `product_mode` is a coin toss. With "measured betas", the separation factors
+    are drawn from `MEASURED_BETAS`. With "mass action", the assays are steady states of
+    `RunningPlant`, which shares no stage equations with the constant-flow theory.
+    """
     betas = MEASURED_BETAS if plant == "measured betas" else TYPICAL_BETAS
     data = VirtualPlant(betas=betas).paper_data(seed)
+    rng = np.random.default_rng([seed, 3])
+    if plant == "mass action":
+        train, test = (_mass_action_assays(cases) for cases in (data.X_train, data.X_test))
+        noisy = (train + rng.normal(0, ASSAY_NOISE, train.shape)).clip(0, 1)
+        return PaperData(data.X_train, noisy, data.X_test, test, data.unlabelled)
     if plant != "no hint":
         return data
-    rng = np.random.default_rng([seed, 3])
     X_train, X_test, unlabelled = (
         table.assign(product_mode=rng.integers(2, size=len(table)))
         for table in (data.X_train, data.X_test, data.unlabelled)
@@ -143,6 +154,11 @@ def _first_layer_gradient(seed: int, depth: int, **settings: Any) -> float:
 _built = cache(Architecture.build)
 
 
+def _mass_action_assays(cases: pd.DataFrame) -> pd.DataFrame:
+    plant = RunningPlant(n_stages=60)
+    return plant.profiles(cases).table(ASSAYS, plant.extracted).set_axis(cases.index)
+
+
 def _scores(truth: pd.DataFrame, predicted: np.ndarray) -> dict:
     by_output = errors(truth, predicted)
     misses = (truth - predicted).abs()
@@ -186,6 +202,10 @@ def _arms() -> dict[str, Arm]:
     for model in ("SVR", "Gaussian process", "boosting"):
         arms[f"{model}, no hint"] = Arm(rival, SIDE_REPEATS, {"model": model} | no_hint)
     arms["SAE-MBDFFN, measured betas"] = Arm(network, SIDE_REPEATS, {"plant": "measured betas"})
+    mass_action = {"plant": "mass action"}
+    arms["SAE-MBDFFN, mass action"] = Arm(network, SIDE_REPEATS, mass_action)
+    process = {"model": "Gaussian process"} | mass_action
+    arms["Gaussian process, mass action"] = Arm(rival, SIDE_REPEATS, process)
 
     for width in sorted(set(WIDTHS) - {64}):
         arms[f"width {width}"] = Arm(network, WIDTH_REPEATS, {"width": width})

@@ -40,6 +40,8 @@ FEATURE_SETS = {
     "colour + stage": [*COLOUR, "stage"],
     "eleven": ELEVEN,
 }
+# The shape that a later paper's layer sizes suggest; see the errata.
+FOLLOW_UP = {"fusion": "concatenate", "pooling": "pairs"}
 NEW_PHOTOS = 100
 # In the test of attention: the noise on each colour feature, as a share of its own spread. Assumed.
 FEATURE_NOISE = 0.1
@@ -190,7 +192,8 @@ def _arms() -> dict[str, Arm]:
         "no attention": {"attention": False},
         "no attention, noisy": {"attention": False, "noisy": True},
         "concatenated": {"fusion": "concatenate"},
-        "concatenated, eleven": {"fusion": "concatenate", "features": "eleven"},
+        "follow-up": FOLLOW_UP,
+        "follow-up, eleven": FOLLOW_UP | {"features": "eleven"},
     }
     arms = {name: Arm(network, REPEATS, settings) for name, settings in networks.items()}
     arms |= {"selection": Arm(selection, REPEATS), "stage alone": Arm(stage_alone, REPEATS)}

@@ -3,9 +3,10 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -16,6 +17,9 @@ from reelib.sweep import sweep
 FOLDER = Path(__file__).parents[1] / "data" / "studies"
 # Runs handed to a Dask cluster at once. The record is written after each batch.
 CLUSTER_BATCH = 32
+# A run made now may differ from the recorded one by this many of the seeds' standard deviations.
+# Another processor rounds differently, and training then takes another path, as with a new seed.
+LIVE_DEVIATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -32,40 +36,69 @@ class Arm:
 
 @dataclass(frozen=True)
 class Study:
-    """Named arms, in the order in which they are run, and the file that records their runs."""
+    """Named arms, in the order in which they are run, and the file that records their runs.
+
+    With `on_demand`, asking for scores makes the runs that the record lacks.
+    """
 
     name: str
     arms: Mapping[str, Arm]
     folder: Path = FOLDER
+    on_demand: bool = False
+    scheduler: str = ""
 
     @property
     def path(self) -> Path:
         return self.folder / f"{self.name}.jsonl"
 
+    def rerun(self, folder: str | Path, scheduler: str = "") -> Self:
+        """The same plan with a record in `folder`, filled as it is read. "" keeps this one."""
+        if not folder:
+            return self
+        return replace(self, folder=Path(folder).expanduser(), on_demand=True, scheduler=scheduler)
+
     def runs(self) -> pd.DataFrame:
         """A row for each recorded run of the plan. A run with other settings does not count."""
-        lines = self.path.read_text(encoding="utf-8").splitlines() if self.path.exists() else []
-        rows = [row for row in map(json.loads, lines) if self._is_planned(row)]
+        text = self.path.read_text(encoding="utf-8") if self.path.exists() else ""
+        rows = [row for row in _parsed(text) if self._is_planned(row)]
         table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["arm", "seed"])
         return table.drop_duplicates(["arm", "seed"], keep="last").set_index(["arm", "seed"])
 
     def scores(self, measure: str, arms: Sequence[str]) -> pd.DataFrame:
         """One measure, with a row for each seed and a column for each arm."""
-        if missing := self.missing(arms):
+        missing = self.missing(arms)
+        if missing and self.on_demand:
+            list(self.run(arms, self.scheduler))
+        elif missing:
             arm, seed = missing[0]
             raise LookupError(f"seed {seed} of '{arm}' is not recorded; run `make studies`")
-        return self.runs()[measure].unstack("arm")[list(arms)].dropna(how="all")
+        return self.runs()[measure].loc[list(arms)].unstack("arm")[list(arms)]
+
+    def curves(self, arm: str) -> pd.DataFrame:
+        """The recorded losses of an arm, with a row for each epoch and a column for each seed."""
+        curves = pd.DataFrame(self.scores("curve", [arm])[arm].to_dict()).rename(index=int)
+        return curves.sort_index().interpolate("index")
+
+    def check(self, arm: str, seed: int, rmse: float) -> None:
+        """Stop if a run made now is further from the recorded one than the seeds' spread allows."""
+        recorded = self.scores("RMSE", [arm])[arm]
+        expected = recorded.get(seed, recorded.median())
+        if not abs(np.log(rmse / expected)) <= LIVE_DEVIATIONS * np.log(recorded).std():
+            raise AssertionError(
+                f"'{arm}' has an RMSE of {rmse:.4g} now, and {expected:.4g} in {self.path.name}. "
+                "If the model or its data changed, delete that file and run `make studies`"
+            )
 
     def missing(self, arms: Sequence[str] | None = None) -> list[tuple[str, int]]:
         """The arm and seed of each planned run that the record lacks."""
         done = set(self.runs().index)
-        return [run for run in self._plan(arms) if run not in done]
+        names = self.arms if arms is None else arms
+        planned = [(name, seed) for name in names for seed in range(self.arms[name].repeats)]
+        return [run for run in planned if run not in done]
 
-    def run(
-        self, arms: Sequence[str] | None = None, again: bool = False, scheduler: str = ""
-    ) -> Iterator[dict]:
-        """Make the missing runs, or with `again` all of them; record and yield each."""
-        waiting = self._plan(arms) if again else self.missing(arms)
+    def run(self, arms: Sequence[str] | None = None, scheduler: str = "") -> Iterator[dict]:
+        """Make the missing runs, on every core or on a Dask cluster. Record and yield each."""
+        waiting = self.missing(arms)
         size = CLUSTER_BATCH if scheduler else joblib.cpu_count()
         self.folder.mkdir(parents=True, exist_ok=True)
         for first in range(0, len(waiting), size):
@@ -78,15 +111,16 @@ class Study:
                 record.writelines(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
             yield from rows
 
-    def _plan(self, arms: Sequence[str] | None) -> list[tuple[str, int]]:
-        names = self.arms if arms is None else arms
-        return [(name, seed) for name in names for seed in range(self.arms[name].repeats)]
-
     def _is_planned(self, row: dict) -> bool:
         arm = self.arms.get(row["arm"])
         if arm is None:
             return False
         return row["seed"] < arm.repeats and row["settings"] == _plain(arm.settings)
+
+
+@lru_cache(maxsize=4)
+def _parsed(text: str) -> list[dict]:
+    return [json.loads(line) for line in text.splitlines()]
 
 
 def _attempt(name: str, arm: Arm, repeat: int, **_: Any) -> dict:
