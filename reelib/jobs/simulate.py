@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from functools import partial
 from itertools import compress
 
 import matplotlib.pyplot as plt
@@ -86,7 +87,8 @@ def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
     sheet = read_sheet(given.cases, columns=given.columns, encoding=given.encoding)
     with report.about(given.cases):
         n_stages = _stage_counts(sheet.values, given)
-        records = units.read_records(sheet.values, given.constants)
+        require = partial(sheet.require, draft=report.draft)
+        records = units.read_records(sheet.values, given.constants, require)
         case.raise_first(records.cases, records.faults)
         absent = [name for name in case.FLOW_COLUMNS if name not in records.cases]
         absent += [] if case.feed_elements(list(records.cases)) else ["feed"]

@@ -366,7 +366,7 @@ def test_two_shares_of_one_whole_count_as_one_reading(log):
 def test_a_missing_column_gives_a_draft_that_serves_once_filled_in(log, tmp_path):
     draft = tmp_path / "new" / "columns.csv"
     found = log(HISTORIANS["long"], columns={"FIC-101.PV": "organic (L/h)"})
-    with pytest.raises(ValueError, match="scrub_l_min .*m3/h.*FIC-204.PV.*columns.csv"):
+    with pytest.raises(ValueError, match="scrub_l_min.*m3/h.*FIC-204.PV.*columns.csv"):
         found.require(["time", "scrub_l_min"], draft)
     draft.write_text(draft.read_text().replace("FIC-204.PV,", "FIC-204.PV,scrub (m3/h)"))
     same(log(HISTORIANS["long"], columns=draft).table, FLOWS)

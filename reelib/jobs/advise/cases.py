@@ -1,6 +1,7 @@
 """What `advise` takes, and the cases and readings that it makes of the user's files."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,8 @@ def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
     sheet = read_sheet(given.cases, columns=given.columns, encoding=given.encoding)
     with report.about(given.cases):
         plant, strengths = hybrid.plant_, _remembered_strengths(hybrid, sheet, given)
-        records = units.read_records(sheet.values.assign(**strengths), given.constants)
+        require = partial(sheet.require, draft=report.draft)
+        records = units.read_records(sheet.values.assign(**strengths), given.constants, require)
         points = plant.completed(records.cases).drop(columns=STRENGTHS, errors="ignore")
         remembered = strengths | {n: plant.constants[n] for n in points if n not in records.cases}
         missing = [name for name in case.FLOW_COLUMNS if name not in points]

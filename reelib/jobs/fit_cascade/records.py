@@ -1,6 +1,7 @@
 """What `fit-cascade` takes, and the rows to fit that it makes of the user's files."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -101,11 +102,12 @@ def read_records(given: Parameters, report: Report[Parameters]) -> TrainingRows:
         outputs = outputs or [n for n in log.table if is_quantity(n) and n not in inputs]
         y = log.table[outputs].dropna(axis=1, how="all").dropna(how="all")
         if y.empty:
-            log.require(["organic_15"], draft=report.draft)
+            log.require(["assay"], draft=report.draft)
             raise ValueError("its assay columns hold no values")
         # In time, a value holds until the next is recorded. Otherwise a blank is a fault.
         table = (log.held() if "time" in log.table else log.table).loc[y.index]
-        records = units.read_records(table, given.constants)
+        require = partial(log.require, draft=report.draft)
+        records = units.read_records(table, given.constants, require)
         if given.model == "hybrid":
             needed = [name for name in case.FLOW_COLUMNS if name not in records.cases]
             needed += [] if case.feed_elements(list(records.cases)) else ["feed_La"]
