@@ -62,8 +62,8 @@ def table_html(
     `formats` is one format for all floats, or a format for some columns, with `default` for the
     other floats. A format is a string such as "{:.2f}", or a function that gives the text.
     """
-    if not isinstance(formats, Mapping):
-        formats, default = {}, formats
+    own = formats if isinstance(formats, Mapping) else {}
+    default = default if isinstance(formats, Mapping) else formats
     depth = frame.columns.nlevels
     columns = []
     for level, name in enumerate(frame.index.names if index else ()):
@@ -71,7 +71,7 @@ def table_html(
         header = ("",) * (depth - 1) + (str(name or ""),)
         columns.append(Column(header, cells, is_text=True, names_rows=True))
     for name, values in frame.items():
-        cells = [_cell(value, formats.get(name), default) for value in values]
+        cells = [_cell(value, own.get(name), default) for value in values]
         is_number = pd.api.types.is_numeric_dtype(values) and values.dtype != bool
         columns.append(Column(_header(name, depth), cells, is_text=not is_number))
     needed = sum(column.least_width for column in columns)

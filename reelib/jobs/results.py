@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from reelib.io.files import new_folder, replacing, split_sheet
-from reelib.io.model_files import save
 from reelib.io.tables import write_csv
 from reelib.jobs import console
 from reelib.jobs.parameters import JobParameters
@@ -61,6 +60,8 @@ def write(contents: Any, path: Path) -> None:
     elif isinstance(contents, pd.DataFrame):
         write_csv(contents, path)
     else:
+        from reelib.io.model_files import save  # here, since scikit-learn takes a second to import
+
         save(contents, path)
 
 

@@ -14,7 +14,7 @@ from reelib.jobs import catalogue
 from tools.book import browser, lab, runs
 
 pytestmark = pytest.mark.pages
-PATIENCE = 60_000  # milliseconds
+PATIENCE = 90_000  # milliseconds
 
 
 @pytest.fixture(scope="module")

@@ -27,11 +27,12 @@ _KERNEL_OPTIONS = [
     "--IPKernelApp.exec_lines=__import__('logging').getLogger('asyncio').setLevel('CRITICAL')",
     "--HistoryManager.enabled=False",
 ]
+_FOLDERS_READ = ("reelib/", "book/kit/", "studies/", "tools/", "_build/run/", "_toc.yml")
 # These two cells stand around a notebook's own, to learn which files it reads.
 _WATCH_FILES = """import sys as _sys
 _opened = set()
 _sys.addaudithook(lambda event, given: event == "open" and _opened.add(str(given[0])))"""
-_LIST_FILES = """_ours = ("reelib", "book.")
+_LIST_FILES = """_ours = ("reelib", "book.", "studies", "tools.")
 _loaded = [module for name, module in _sys.modules.items() if name.startswith(_ours)]
 print(*_opened, *(getattr(module, "__file__", "") for module in _loaded), sep="\\n")"""
 
@@ -134,14 +135,14 @@ def _bare(cell: NotebookNode) -> NotebookNode:
 
 
 def _project_files(opened: Iterable[str]) -> list[str]:
-    """The library's, the kit's and the data's files among those that a run opened."""
+    """The project's own files among those that a run opened."""
     found = {"constraints.txt"}
     for path in (Path(text) for text in opened if text.startswith(f"{ROOT}/")):
         relative = path.relative_to(ROOT).as_posix()
         if relative.startswith("data/"):
             # A notebook may read every file of a folder, so a new one there counts too.
             found.add(relative if path.parent == ROOT / "data" else f"{Path(relative).parent}/*")
-        elif relative.startswith(("reelib/", "book/kit/", "_build/run/", "_toc.yml")):
+        elif relative.startswith(_FOLDERS_READ):
             found.add(relative)
     return sorted(name for name in found if "__pycache__" not in name)
 
