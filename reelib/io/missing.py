@@ -20,15 +20,14 @@ PLANT_UNITS = {
 FEED, ASSAY = "feed", "assay"
 _UNNAMED = {FEED: "for the feed's composition", ASSAY: "of assays"}
 _WOULD_DO = {
-    "time": "a Timestamp, or a Date and a Time",
-    "feed_l_min": "feed (L/min, L/h or m3/h)",
-    "organic_l_min": "organic (L/min, L/h or m3/h)",
-    "scrub_l_min": "scrub (L/min, L/h or m3/h)",
-    "feed_mol_l": "feed (mol/L or g/L REO)",
-    "loading_mol_l": "loading (mol/L or g/L REO), or extractant (mol/L) with saponification (%)",
-    "acid_mol_l": "acid (mol/L)",
-    FEED: "feed_La, oxide_La or feed La (g/L), for each element",
-    ASSAY: "aqueous_25, organic_40 (%) or aqueous_25_Nd (g/L)",
+    "time": "a Timestamp, or a Date and a Time,",
+    "feed_l_min": "feed in L/h or m3/h",
+    "organic_l_min": "organic in L/h or m3/h",
+    "scrub_l_min": "scrub in L/h or m3/h",
+    "feed_mol_l": "feed in g/L REO",
+    "loading_mol_l": "extractant_mol_l with saponification",
+    FEED: "feed_La, oxide_La or feed La in g/L, for each element,",
+    ASSAY: "aqueous_25 or organic_40_Nd",
 }
 
 
@@ -50,12 +49,13 @@ def describe(missing: Sequence[str], present: Collection[str]) -> str:
     first = missing[0]
     instead = _WOULD_DO.get(FEED if columns.is_feed(first) else first)
     if first in PLANT_UNITS and (needed := lacking(PLANT_UNITS[first], present)):
-        instead = _WOULD_DO[needed[0]] if len(needed) == 1 else " with ".join(needed)
+        instead = " with ".join(needed)
+        instead += (
+            f", or {_WOULD_DO[needed[0]]}," if needed[0] in _WOULD_DO and not needed[1:] else ""
+        )
     text = f"there is no column {_UNNAMED.get(first, first[:60])}"
-    text += f", nor {listed(missing[1:], 6)}" if missing[1:] else ""
-    return text + (
-        f". For {'the first' if missing[1:] else 'it'}, give {instead}" if instead else ""
-    )
+    text += f" ({instead} would do)" if instead else ""
+    return text + (f", nor {listed(missing[1:], 6)}" if missing[1:] else "")
 
 
 def require(

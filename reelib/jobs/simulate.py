@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from functools import partial
 from itertools import compress
 
 import matplotlib.pyplot as plt
