@@ -78,7 +78,12 @@ def element_style(element: str, position: int = 0, marked: bool = True) -> dict[
         return {"color": color}
     markers = list(ELEMENT_MARKERS.values())
     marker = ELEMENT_MARKERS.get(element, markers[position % len(markers)])
-    return {"color": color, "marker": marker, "markersize": 5, "markevery": 0.12}
+    return {
+        "color": color,
+        "marker": marker,
+        "markersize": 5,
+        "markevery": (position % 4 / 30, 0.13),
+    }
 
 
 def side_legend(ax: Axes) -> None:

@@ -32,12 +32,15 @@ def used_in(code: str) -> set[str]:
 
 
 def find(path: str) -> Any:
-    """The object at an import path."""
+    """The object at an import path, or None. A chapter that needs a missing one fails by itself."""
     module, _, name = path.rpartition(".")
-    # A package's function may have the name of one of its modules.
-    if module and hasattr(parent := pkgutil.resolve_name(module), name):
-        return getattr(parent, name)
-    return pkgutil.resolve_name(path)
+    try:
+        # A package's function may have the name of one of its modules.
+        if module and hasattr(parent := pkgutil.resolve_name(module), name):
+            return getattr(parent, name)
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError):
+        return None
 
 
 def the_rest() -> str:
@@ -47,7 +50,7 @@ def the_rest() -> str:
     shown, rest = [find(path) for path in listed()], []
     for path in sorted(used, key=lambda path: path.rpartition(".")):
         it = find(path)
-        if not inspect.ismodule(it) and not any(it is other for other in shown):
+        if not inspect.ismodule(it) and not any(it is other for other in [None, *shown]):
             rest.append(path)
             shown += [it] if callable(it) else []
     sections = []

@@ -17,6 +17,7 @@ from tools.book.runs import BuildError
 def render() -> Path:
     """Render every page, and give the folder of the site. A warning is an error."""
     staged = _stage(BUILD / "src", notebooks())
+    _complete_the_library_page(staged)
     shutil.copy(ROOT / "_toc.yml", staged)
     site = _build(staged, BUILD, ["--warningiserror", "--keep-going"])
     _write_downloads(site, notebooks())
@@ -27,6 +28,8 @@ def preview(names: Sequence[str]) -> Path:
     """Render a few pages alone. Their links to the others lead nowhere."""
     among_notebooks = [name for name in names if name in notebooks()]
     staged = _stage(BUILD / "preview" / "src", among_notebooks)
+    if "reference/api" in names:
+        _complete_the_library_page(staged)
     first, *rest = dict.fromkeys([*names, "reference/glossary", "reference/bibliography"])
     chapters = [{"file": f"book/{name}"} for name in rest]
     contents = {"format": "jb-book", "root": f"book/{first}", "chapters": chapters}
@@ -46,11 +49,14 @@ def _stage(folder: Path, names: Sequence[str]) -> Path:
     (folder / "book" / "_static" / "tables.css").write_text(table_styles(), "utf-8")
     shutil.copy(Path(__file__).with_name("sphinx_extension.py"), folder / "book_extension.py")
     shutil.copy(ROOT / "_config.yml", folder)
-    with (folder / "book" / "reference" / "api.md").open("a", encoding="utf-8") as page:
-        page.write(library.the_rest())
     for name in names:
         nbformat.write(pages.for_the_book(name), folder / "book" / f"{name}.ipynb")
     return folder
+
+
+def _complete_the_library_page(folder: Path) -> None:
+    with (folder / "book" / "reference" / "api.md").open("a", encoding="utf-8") as page:
+        page.write(library.the_rest())
 
 
 def _build(staged: Path, folder: Path, options: Sequence[str]) -> Path:
