@@ -92,7 +92,7 @@ kit.figure(
 # content runs smoothly along that surface, and concentration spreads the points across it.
 
 # %% tags=["hide-input"]
-light, _ = optics.measure_table(train)
+light, _ = optics.Photometer().measure_table(train)
 z = light.liquid - light.panel
 _, ax = plt.subplots(figsize=(6, 3.4))
 dots = ax.scatter(z[:, 2], z[:, 1], c=train.nd_percent, s=60 * train.total_mol_l**3, cmap="viridis")
