@@ -11,7 +11,7 @@ from reelib.cascade.case import Points, beta_columns, checked_points
 from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Profiles, Solution, settle, strictly
 
-# Published shares by weight; within this group they are close enough to serve as mole shares.
+# Assumed: mole shares like those of the two ores, and ranges of β for P507. Neither has a source.
 ARAXA = {"La": 23.5, "Ce": 49.2, "Pr": 4.2, "Nd": 16.4}
 MOUNTAIN_PASS = {"La": 33.0, "Ce": 49.0, "Pr": 5.0, "Nd": 12.0}
 TYPICAL_BETAS = {"beta_Ce_La": (2.0, 5.0), "beta_Pr_Ce": (1.8, 2.3), "beta_Nd_Pr": (1.3, 1.6)}

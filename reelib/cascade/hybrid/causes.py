@@ -7,6 +7,7 @@ and is named as the cause if its evidence is far above that of the description g
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from reelib.cascade.hybrid.fitting import Fit, TrainingRows
 # The sample has this many rows, or fewer if they hold this many assays.
 SAMPLE_ROWS, SAMPLE_ASSAYS = 40, 1000
 QUICK_STEPS = 7
-# A rival must win by this much in ln(evidence), and by this much for each assay. Set on virtual
-# plants that were described rightly, none of whose rivals came within half of it.
-LEAST_LOG_ODDS, LEAST_LOG_ODDS_PER_ASSAY = 15, 0.1
+# A rival is mentioned if it wins by the first in ln(evidence). It is decisive if it wins by the
+# second, and by the third for each assay. These were set on virtual plants, where no rival of a
+# true description won by 3, and those of most false ones won by over 25.
+LEAST_LOG_ODDS, DECISIVE_LOG_ODDS, DECISIVE_LOG_ODDS_PER_ASSAY = 3, 15, 0.1
 STAGE_COUNT_FACTORS = (0.7, 0.85, 1.2, 1.45)
 FEED_SHIFTS = (-0.15, -0.05, 0.05, 0.15)  # as shares of the number of stages
 MOST_REFINEMENTS = 3
@@ -31,10 +33,11 @@ class Rival:
     cause: str
     suggestion: str
     rows: TrainingRows
+    decisive: bool = False
 
 
 def likely_cause(rows: TrainingRows, noisy_meters: bool) -> Rival | None:
-    """The description that explains the assays far better than the given one, if there is one."""
+    """The description that explains the assays better than the given one, if there is one."""
     rows = rows.sample(min(SAMPLE_ROWS, max(3, SAMPLE_ASSAYS // len(rows.quantities))))
     search = _Search(rows, noisy_meters)
     finalists = [
@@ -43,16 +46,17 @@ def likely_cause(rows: TrainingRows, noisy_meters: bool) -> Rival | None:
         search.best_stage_count(),
         search.best_feed_stage(),
     ]
-    given = search.quick_evidence(rows)
-    rivals = [found.rival for found in finalists if found and found.log_evidence > given]
+    rivals = [found.rival for found in finalists if found and found.log_evidence > search.given]
     if not rivals:
         return None
-    n_assays = np.isfinite(rows.assays.values).sum()
-    margin = max(LEAST_LOG_ODDS, LEAST_LOG_ODDS_PER_ASSAY * n_assays)
-    evidence = [search.full_evidence(rival.rows) for rival in rivals]
-    if max(evidence) < search.full_evidence(rows) + margin:
+    fits = [search.full_fit(rival.rows) for rival in rivals]
+    evidence = [-np.inf if fit.poor else _evidence(fit) for fit in fits]
+    log_odds = max(evidence) - _evidence(search.full_fit(rows))
+    if not log_odds > LEAST_LOG_ODDS:
         return None
-    return rivals[int(np.argmax(evidence))]
+    n_assays = np.isfinite(rows.assays.values).sum()
+    decisive = log_odds > max(DECISIVE_LOG_ODDS, DECISIVE_LOG_ODDS_PER_ASSAY * n_assays)
+    return replace(rivals[int(np.argmax(evidence))], decisive=bool(decisive))
 
 
 @dataclass(frozen=True)
@@ -66,12 +70,17 @@ class _Search:
     rows: TrainingRows
     noisy_meters: bool
 
+    @cached_property
+    def given(self) -> float:
+        """The quick evidence for the description as it was given."""
+        return self.quick_evidence(self.rows)
+
     def quick_evidence(self, rows: TrainingRows) -> float:
         fit = fitting.start(rows, self.noisy_meters, families=["level"], stage_offsets=False)
         return _evidence(fitting.converge(fit, QUICK_STEPS))
 
-    def full_evidence(self, rows: TrainingRows) -> float:
-        return _evidence(fitting.complete(fitting.start(rows, self.noisy_meters)))
+    def full_fit(self, rows: TrainingRows) -> Fit:
+        return fitting.complete(fitting.start(rows, self.noisy_meters))
 
     def best(self, rivals: Iterator[Rival]) -> _Scored | None:
         scored = [_Scored(rival, self.quick_evidence(rival.rows)) for rival in rivals]
@@ -91,7 +100,6 @@ class _Search:
     ) -> _Scored | None:
         """Try these whole numbers, and then halve the distance to the best one's neighbours."""
         tried = {change: self.best(rival_for(self.rows, change)) for change in {*changes} - {0}}
-        given = self.quick_evidence(self.rows)
 
         def evidence(change: int) -> float:
             found = tried[change]
@@ -99,7 +107,7 @@ class _Search:
 
         for _ in range(MOST_REFINEMENTS):
             best = max(tried, key=evidence, default=0)
-            if not best or evidence(best) < given:
+            if not best or evidence(best) < self.given:
                 break
             known = sorted({0, *tried})
             place = known.index(best)
@@ -138,7 +146,7 @@ def _recounted(rows: TrainingRows, change: int) -> Iterator[Rival]:
     if n_stages <= max(stage[~at_the_top].max(initial=0) + 1, rows.points.feed_stage.max()):
         return
     quantities = replace(rows.quantities, stage=np.where(at_the_top, n_stages - 1, stage))
-    suggestion = f"The assays fit about {n_stages} stages far better than {rows.n_stages}."
+    suggestion = f"The assays fit about {n_stages} stages better than {rows.n_stages}."
     yield Rival("stage count", suggestion, replace(rows, n_stages=n_stages, quantities=quantities))
 
 

@@ -117,7 +117,7 @@ SECOND_ORDER = {
     "aqueous by side": Family(lambda s: [s.centred(s.aqueous) * s.side], True),
     "organic by side": Family(lambda s: [s.centred(s.organic) * s.side], True),
     "curvature": Family(lambda s: [s.heaviness**2, s.heaviness**3, s.aqueous * s.organic], True),
-    "traces": Family(lambda s: [s.centred(np.sqrt(s.aqueous))], True),
+    "traces": Family(lambda s: [s.centred(np.sqrt(s.aqueous.clip(0)))], True),
     "steps": Family(lambda s: [s.steps(), 2 * s.steps() * s.side], True),
     "heaviness by flows": Family(lambda s: [s.heaviness[..., 1:] * s.flows], True),
     "heaviness by betas": Family(lambda s: [s.heaviness[..., 1:] * s.betas], True),

@@ -367,6 +367,8 @@ def _step(fit: Fit) -> tuple[Fit, float]:
         likeliest = _likeliest_meter_noise(fit, posterior.mean)
         # The noise falls tenfold at most, so that each row's export can follow it down.
         least = fit.meter_noise / 10 if fit.meter_noise > LEAST_METER_NOISE else 0.0
+        if fit.poor:
+            likeliest = max(likeliest, fit.meter_noise)
         previous, meter_noise, falling = meter_noise, max(likeliest, least), likeliest < least
         if meter_noise != previous:
             posterior = _next_posterior(fit, meter_noise, posterior.prior_sd)
@@ -390,6 +392,14 @@ def _step(fit: Fit) -> tuple[Fit, float]:
     # When the meters turn out to be exact, the exports must go back to them at any cost.
     forced = bool(fit.meter_noise) and not meter_noise
     to_beat = np.inf if forced else tuned.cost(fit.assay_noise)
+    if meter_noise:
+        # With the exports free, the bias moves no front. Its gain must not excuse a step that does.
+        bias_step = np.zeros(len(weight_step))
+        bias_step[fit.parameters.bias_places] = weight_step[fit.parameters.bias_places]
+        parameters = fit.parameters.with_vector(fit.parameters.vector + bias_step)
+        recentred = replace(tuned, parameters=parameters)
+        if (cost := recentred.cost(fit.assay_noise)) < to_beat:
+            tuned, to_beat, weight_step = recentred, cost, weight_step - bias_step
     for length in STEP_LENGTHS:
         trial = _moved(tuned, length * weight_step, length * export_step, set_by_assays)
         if trial.cost(fit.assay_noise) < to_beat:

@@ -15,7 +15,7 @@ from reelib.cascade.hybrid.plant import FittedPlant, data_range, recorded_points
 from reelib.cascade.hybrid.products import ProductCheck
 from reelib.cascade.quantities import Quantities
 from reelib.io.assays import Assays
-from reelib.outliers import Range
+from reelib.outliers import OUTLIER_DEVIATIONS, Range
 
 # A table with more rows than the first takes most of its steps on a sample of the second.
 MANY_ROWS, SAMPLE_ROWS = 300, 150
@@ -25,6 +25,8 @@ FAINT_METER_NOISE = 1e-3
 LEANING_FACTOR = 2
 # Errors from the recorded flows have a pattern if a correction leaves less than this share of them.
 PATTERNED = 0.85
+# A row's assays share the model's errors, so for the intervals they count as about this many.
+DEGREES_PER_ROW = 2
 SUSPECT_FINEST_FACTOR = 20  # no assay is suspect for a miss near the finest that a laboratory sees
 SETTINGS = ["feed_mode", "feed_stage", "feed_mol_l", "loading_mol_l", "acid_mol_l"]
 
@@ -42,7 +44,7 @@ class Learned:
 class _Candidate:
     """One way to fit the table, and its root-mean-square errors on held-out rows.
 
-    `error` is from the recorded flows alone. With noisy meters, `error_given_export` is smaller.
+    Wild assays are left out. `error` is from the recorded flows alone. With noisy meters, `error_given_export` is smaller.
     """
 
     fit: Fit
@@ -147,6 +149,7 @@ def _candidate(cases: pd.DataFrame, fit: Fit) -> _Candidate:
     plant = _plant(cases, fit, errors, held_out.residuals)
     plant = replace(plant, correction=found, data_range=_data_range(fit) if leans_on_data else None)
     learned = Learned(plant, _suspects(cases, fit, corrected, errors), fit.solution.points.export)
+    exact = np.where(np.abs(fit.residuals.values) < OUTLIER_DEVIATIONS, exact, np.nan)
     error = _size(held_out.residuals, exact, knee)
     if not fit.meter_noise:
         return _Candidate(fit, learned, error, error, patterned=found is not None)
@@ -206,11 +209,8 @@ def _assay_errors(fit: Fit, held_out: _HeldOut, leans_on_data: bool) -> interval
     scatter = np.where(np.isnan(scatter), sd, np.maximum(scatter, 1e-9))
     standardised = held_out.residuals / np.hypot(scatter, doubt)
     spare = np.isfinite(standardised).sum() - fit.posterior.determined.sum()
-    degrees_of_freedom = max(min(spare, DOF_PER_ROW * len(fit.rows)), 2)
+    degrees_of_freedom = max(min(spare, DEGREES_PER_ROW * len(fit.rows)), 2)
     return intervals.AssayErrors(knee, scatter, intervals.tails(standardised, degrees_of_freedom))
-
-
-DOF_PER_ROW = 2
 
 
 def _suspects(
@@ -276,15 +276,15 @@ def _plant(
 
 def _product_checks(fit: Fit, held_out: np.ndarray) -> list[ProductCheck]:
     """Check each product by the column of its impurity that has the most held-out assays."""
-    checks, exact = [], fit.rows.assays.exact
+    checks, assays = [], fit.rows.assays
     for columns, floor in zip(fit.rows.impurity_columns, fit.parameters.floors, strict=True):
         if not columns.any():
             checks.append(ProductCheck())
             continue
         column = np.argmax(columns * (1 + np.isfinite(held_out).sum(axis=0)))
-        impurities = np.minimum(exact[:, column], 1 - exact[:, column])
+        values, side = assays.values[:, column], assays.side[:, column]
         knee = float(fit.assay_noise.knee[column])
-        checks.append(ProductCheck.of(impurities, held_out[:, column], knee, float(floor)))
+        checks.append(ProductCheck.of(values, side, held_out[:, column], knee, float(floor)))
     return checks
 
 

@@ -41,7 +41,7 @@ class ProductCheck:
     knee
         The impurity below which the error stops being relative and stays at `log_error × knee`.
     purest
-        The least impurity that was assayed.
+        The least impurity that was assayed. A bound such as "<0.0001" counts at its value.
     verified
         Whether enough assays were predicted well enough.
     """
@@ -54,25 +54,24 @@ class ProductCheck:
     verified: bool = False
 
     @classmethod
-    def of(cls, impurities: np.ndarray, residuals: np.ndarray, knee: float, floor: float) -> Self:
-        """From assayed impurities, and their held-out residuals on the scale with this knee."""
+    def of(
+        cls, values: np.ndarray, side: np.ndarray, residuals: np.ndarray, knee: float, floor: float
+    ) -> Self:
+        """From one column of `Assays`, and its held-out residuals on the scale with this knee."""
+        impurities = np.minimum(values, 1 - values).clip(0)
+        at_most = np.isfinite(values) & (side != np.where(values < 0.5, 1, -1))
+        purest = float(impurities[at_most].min()) if at_most.any() else np.nan
         tested = np.isfinite(residuals)
         count = int(tested.sum())
         if not count:
-            return cls(floor=floor)
+            return cls(floor=floor, purest=purest)
         # Few residuals may all be small by chance.
         widening = np.sqrt(count / chdtri(count, ERROR_CONFIDENCE))
         log_error = float(robust_scale(residuals[tested]) * widening)
         usual = max(np.median(impurities[tested]), 1e-300)
         close = log_error * np.hypot(1, knee / usual) < LARGEST_LOG_ERROR
-        return cls(
-            n_assays=count,
-            floor=floor,
-            log_error=log_error,
-            knee=knee,
-            purest=float(np.nanmin(impurities).clip(0)),
-            verified=bool(count >= LEAST_ASSAYS and close),
-        )
+        verified = bool(count >= LEAST_ASSAYS and close)
+        return cls(count, floor, log_error, knee, purest, verified)
 
     def error_at(self, impurity: np.ndarray | float) -> np.ndarray:
         """The held-out error of ln(impurity) at this level, or NaN without assays."""

@@ -9,7 +9,7 @@ from reelib.cascade.case import beta_columns
 from reelib.cascade.hybrid import causes, diagnosis, products
 from reelib.cascade.hybrid.departures import STARTING_BETA
 from reelib.cascade.hybrid.diagnosis import SURELY, Diagnosis, StageSeparations
-from reelib.cascade.hybrid.fitting import Fit
+from reelib.cascade.hybrid.fitting import POOR_FIT, Fit
 from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.steady import Solution
 
@@ -21,6 +21,7 @@ ABSURD_SEPARATIONS, ODD_SEPARATIONS = (0.1, 1.6), (0.6, 1.1)  # of a block of st
 ABSURD_MEDIAN_SEPARATION = 0.3
 ABSURD_METER_NOISE, ABSURD_METER_BIAS = 0.04, 0.1  # relative to the flows
 ABSURD_PRODUCT_ERROR = 0.02  # as a mole fraction, if also too large to verify the product
+ODD_ERROR = 0.005  # on held-out assays, in mole fraction
 BLOCKS = 6
 # The meters cannot place the front if they make the error this many times that of the plant's fit.
 METERS_FACTOR = 2
@@ -49,26 +50,43 @@ def diagnose(
 ) -> Diagnosis:
     """Give the verdict. The errors are on held-out rows, in mole fraction."""
     symptoms = [*_misses(fit, plant), *_betas(fit, plant), *_stages(plant), *_meters(fit)]
+    if not np.isfinite(error + plant.covariance.sum()):
+        symptoms.append(Symptom("its fit does not converge", absurd=True))
     absurd = [symptom for symptom in symptoms if symptom.absurd]
     rival = None
-    if find_cause and (symptoms or patterned):
+    if find_cause and (symptoms or patterned or error_given_export > ODD_ERROR):
         rival = causes.likely_cause(fit.rows, noisy_meters=bool(fit.meter_noise))
 
-    if rival or absurd:
+    if rival and rival.decisive:
         grounds = f": {absurd[0].text}" if absurd else " as the cascade is described"
-        cause = rival.cause if rival else absurd[0].cause
-        advice = rival.suggestion if rival else _ADVICE[cause]
-        message = f"The physics does not fit{grounds}. {advice}"
-        return Diagnosis(diagnosis.MISFIT, message, cause, assayed_only=True)
-    if error > METERS_FACTOR * error_given_export:
+        return _misfit(f"{grounds}. {rival.suggestion}", rival.cause)
+    # A rival that is only a little better may be right, or may be standing in for weak stages.
+    hint = f" Check the description, though. {rival.suggestion}" if rival else ""
+    if absurd:
+        first = next((symptom for symptom in absurd if symptom.cause != "unknown"), absurd[0])
+        if rival and first.cause == "unknown":
+            return _misfit(f": {first.text}. {rival.suggestion}", rival.cause)
+        return _misfit(f": {first.text}. {_ADVICE[first.cause]}", first.cause)
+    if fit.meter_noise and error > min(METERS_FACTOR * error_given_export, POOR_FIT):
         message = (
-            f"The plant is learned, but the meters cannot place the front. They scatter by about "
-            f"{fit.meter_noise:.2%}, so an assay is predicted to {error:.2g} in mole fraction from "
-            f"the flows alone, and to {error_given_export:.2g} once other assays place the front."
+            "The plant is learned, but the meters cannot place the front. They scatter by about "
+            f"{100 * fit.meter_noise:.2g} %, so an assay is predicted to {_digits(error)} in mole "
+            f"fraction from the flows alone, and to {_digits(error_given_export)} once other "
+            "assays place the front."
         )
-        return Diagnosis(diagnosis.METERS, message)
-    message = f"The physics fits: held-out assays are predicted to {error:.2g} in mole fraction."
-    return Diagnosis(diagnosis.GOOD, message)
+        return Diagnosis(diagnosis.METERS, message + hint)
+    message = f"The physics fits: it predicts held-out assays to {_digits(error)} in mole fraction."
+    return Diagnosis(diagnosis.GOOD, message + hint)
+
+
+def _misfit(grounds: str, cause: str) -> Diagnosis:
+    message = f"The physics does not fit{grounds}"
+    return Diagnosis(diagnosis.MISFIT, message, cause, assayed_only=True)
+
+
+def _digits(value: float) -> str:
+    """Two significant digits, with no exponent."""
+    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
 
 
 _ADVICE = {
@@ -125,11 +143,11 @@ def _betas(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
         achieved, log_power = plant.betas[name], found.values[pair]
         if name in plant.unknown_betas:
             absurd, odd = np.log(np.log([ABSURD_BETAS, ODD_BETAS]) / np.log(STARTING_BETA))
-            text = f"it needs a {name} of {achieved:.3g}"
+            text = f"it needs a {name} of {_digits(achieved)}"
             cause = "order" if log_power < 0 else "unknown"
         else:
             absurd, odd = np.log([ABSURD_POWERS, ODD_POWERS])
-            text = f"it needs a {name} of {achieved:.3g}, where the table has {stated[pair]:.3g}"
+            text = f"it needs a {name} of {_digits(achieved)}, where the table has {_digits(stated[pair])}"
             cause = "betas"
         if _outside(log_power, odd):
             yield Symptom(text, _outside(log_power, absurd, margins[pair]), cause)
@@ -138,10 +156,12 @@ def _betas(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
 def _stages(plant: FittedPlant) -> Iterator[Symptom]:
     median = np.exp(np.median(plant.separations.log_mean))
     if median < ABSURD_MEDIAN_SEPARATION:
-        yield Symptom(f"it needs a typical stage efficiency of {median:.2g}", absurd=True)
+        yield Symptom(
+            f"it needs a typical stage efficiency of {_digits(round(median, 3))}", absurd=True
+        )
     for block in plant.separations.table(width=-(-plant.n_stages // BLOCKS)).to_dict("records"):
         text = (
-            f"it needs an efficiency of {block['efficiency']:.2g} in stages "
+            f"it needs an efficiency of {_digits(round(block['efficiency'], 3))} in stages "
             f"{block['first']} to {block['last']}"
         )
         if _outside(block["efficiency"], ODD_SEPARATIONS):
