@@ -25,7 +25,7 @@ def glue(**values: Any) -> None:
     filled = dict(texts)
     for quote in _quotes_in_the_book():
         # Another chapter may give the same name to a number, where this one has words.
-        with suppress(KeyError, ValueError):
+        with suppress(KeyError, ValueError, OverflowError):
             filled[quote] = formatted(quote, texts)
     script = f"({(_KIT / 'computed.js').read_text('utf-8')})(element, {json.dumps(filled)});"
     publish({"application/javascript": script}, {METADATA_KEY: texts})
@@ -34,11 +34,14 @@ def glue(**values: Any) -> None:
 def formatted(quote: str, texts: Mapping[str, str]) -> str:
     """The text for a role's `name` or `name:format`.
 
-    >>> formatted("share:.1%", {"share": "0.256"})
-    '25.6%'
+    >>> formatted("share:.1%", {"share": "0.256"}), formatted("rows:,d", {"rows": "1200"})
+    ('25.6%', '1,200')
     """
     name, _, specification = quote.partition(":")
-    return format(float(texts[name]), specification) if specification else texts[name]
+    if not specification:
+        return texts[name]
+    value = float(texts[name])
+    return format(round(value) if specification.endswith("d") else value, specification)
 
 
 @cache

@@ -25,6 +25,8 @@ def for_the_book(name: str) -> NotebookNode:
                 cell.source = prose.for_the_book(cell.source, computed)
             except KeyError as error:
                 raise BuildError(f"book/{name}.py quotes {error}, which it never glues") from None
+            except ValueError as error:
+                raise BuildError(f"book/{name}.py quotes a value wrongly: {error}") from None
         if "hide-cell" in cell.metadata.get("tags", ()):
             cell.metadata["mystnb"] = dict(_SOLUTION)
         for output in cell.get("outputs", ()):
