@@ -19,7 +19,7 @@ book test: export MALLOC_TRIM_THRESHOLD_ := 268435456
 
 book look test studies bench validate: export TQDM_DISABLE := 1
 
-.PHONY: book look lab keep test lint check-pages studies bench validate clean
+.PHONY: book look lab keep test pytest lint check-pages studies bench validate clean
 
 book: $(READY)
 	@$(BIN)/python -m tools.book build --workers $(JOBS)
@@ -36,7 +36,11 @@ keep: $(READY)
 	$(if $(PAGE),,$(error Name a notebook, as in: make keep PAGE=cascade/process))
 	@$(BIN)/python -m tools.book keep $(PAGE)
 
-test: lint
+# mypy uses one core, so the tests start beside it.
+test: $(READY)
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: $(READY)
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: $(READY)

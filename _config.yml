@@ -35,6 +35,7 @@ sphinx:
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
     default_role: code
+    myst_heading_anchors: 3
     html_static_path: [book/_static]
     html_css_files: [tables.css, book.css]
     html_js_files: [equations.js]

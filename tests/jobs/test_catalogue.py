@@ -12,7 +12,7 @@ from reelib.jobs import catalogue
 from reelib.jobs import command as cli
 
 pytestmark = pytest.mark.parametrize(
-    "job", [path.stem for path in catalogue.NOTEBOOKS.glob("*.py")]
+    "job", sorted(path.stem for path in catalogue.NOTEBOOKS.glob("*.py"))
 )
 
 
