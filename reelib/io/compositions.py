@@ -244,8 +244,6 @@ def _shares(
                 f"'{place}_PrNd (wt%)', in the header or in `columns`"
             )
     if all(one.name.endswith("_sd") for one in group):
-        if totals:
-            queries["total"] = f"{place}: its total concentration gives no share, and is not used."
         return []
     sample = _sample(group, feed)
     whole, whole_unit = pd.Series(np.nan, sample.moles.index), units.MOL_L

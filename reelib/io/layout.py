@@ -120,6 +120,8 @@ def _header_row(grid: Grid, filled: np.ndarray, renaming: Renaming) -> int:
     for row in candidates[: candidates.index(top)]:
         above = _row(grid, row)
         is_data = 2 * sum(map(_is_value, above)) > sum(map(bool, above))
+        if sum(map(dates.is_date, above)) > max(2, sum(map(bool, above)) / 2):
+            raise ValueError(f"row {row + 1}: the dates run across; give each date a row")
         if is_data and sum(map(bool, above)) >= named:
             raise ValueError(
                 f"row {row + 1}: it holds data, but the header is below, in row {top + 1}"
@@ -231,7 +233,9 @@ def _without_footer(
             is_rule = not re.search(r"\w", "".join(row))
             if has_numbers and not (_NOTE.match(word) and (is_misplaced or is_short)):
                 break
-            if not (_NOTE.match(word) or is_note or is_rule and len(word) > 2):
+            # Under a column of names, "note 1.jpg" is a name, and "Note: …" is a note.
+            is_marked = is_misplaced or is_short or re.search(r"[:：]|(?i:page \d|end of)", word)
+            if not (_NOTE.match(word) and is_marked or is_note or is_rule and len(word) > 2):
                 break
         rows = rows[:-1]
     return rows, queries

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from reelib.io import cells, columns, dates, long_tables, photo_readings, sources
+from reelib.io import columns, dates, long_tables, photo_readings, sources
 from reelib.io.account import Account, ColumnRead, listed
 from reelib.io.assays import join_bounds
 from reelib.io.columns import Meaning
@@ -17,6 +17,8 @@ from reelib.io.renaming import Renaming
 from reelib.io.vocabulary import parse_phrase
 
 KEYS = ("time", "case")
+# What else a table with no times may call its cases.
+_RUN = re.compile("(case|run|trial|test|experiment|试验|实验)(id|no|number|name|编?号)?")
 _COUNTED_DATES = {"excel": (36_526, 73_051), "unix": (9.4e8, 4.2e9), "unix ms": (9.4e11, 4.2e12)}
 
 
@@ -74,7 +76,10 @@ class PartReader:
     def _part(self, text: pd.DataFrame, source: Source) -> Part | None:
         plan = long_tables.find_plan(text, self.renaming)
         found = self._meanings(text, plan)
-        time = sources.find_time(text, found) or _unnamed_time(text, found, self.renaming)
+        time = _find_time(text, found, self.renaming)
+        if not time and Meaning("case") not in found:
+            runs = [j for j, header in enumerate(text) if _RUN.fullmatch(columns.key(header))]
+            found = [Meaning("case") if [j] == runs[:1] else one for j, one in enumerate(found)]
         source = replace(source, is_timed=time is not None)
         if plan and plan.by_stage:
             text = long_tables.filled_down(text, plan, self.renaming)
@@ -84,12 +89,20 @@ class PartReader:
         measures, others = [], {}
         asked = {columns.key(name): name for name in self.numeric}
         taken = {*(plan.positions if plan else ()), *(time.positions if time else ())}
+        qualities = {} if plan or not time else _quality_columns(text, found, self.renaming)
+        taken |= set(qualities.values())
         for j in (j for j in range(text.shape[1]) if j not in taken):
             header, name, column = text.columns[j], found[j].name, text.iloc[:, j]
             if name == "case" or name == "sample" and not plan:
                 others[name] = sources.own_column(column, name, source)[1]
             elif name not in ["", *columns.OTHERS, *columns.BOX]:
-                measures.append(self._measure(column, found[j], source, {}))
+                rejected = {}
+                if j in qualities:
+                    quality = text.iloc[:, qualities[j]]
+                    is_good = long_tables.is_good_quality(quality, self.renaming)
+                    rejected = long_tables.count_codes(quality[~is_good])
+                    column = column.where(is_good, "")
+                measures.append(self._measure(column, found[j], source, rejected))
             elif own := asked.get(columns.key(header)):
                 numbers, values = sources.own_numbers(column, source)
                 others[own] = join_bounds(values, numbers.side)
@@ -192,23 +205,41 @@ def _side_by_side(text: pd.DataFrame) -> list[pd.DataFrame]:
     return [block.set_axis(["time", *block.columns[1:]], axis=1) for block in blocks]
 
 
-def _unnamed_time(
+def _quality_columns(
+    text: pd.DataFrame, found: list[Meaning], renaming: Renaming
+) -> dict[int, int]:
+    """For each meter in a wide table, the column of its quality: the next, or the table's own."""
+    keys = [columns.key(renaming.apply(header)) for header in text]
+    qualities = [j for j, key in enumerate(keys) if re.search("(quality|validity|质量码)$", key)]
+    meters = [j for j, one in enumerate(found) if one.name in columns.METERS]
+    if len(qualities) == 1 and long_tables.role(text.columns[qualities[0]], renaming) == "quality":
+        return dict.fromkeys(meters, qualities[0])
+    return {j: j + 1 for j in meters if j + 1 in qualities}
+
+
+def _find_time(
     text: pd.DataFrame, found: list[Meaning], renaming: Renaming
 ) -> sources.TimeColumn | None:
-    """The table's one column of dates, under a header that reelib does not know."""
+    """The table's time, whose date or time of day may have a header of the user's own."""
     unknown = [j for j, one in enumerate(found) if not one.name and renaming.apply(text.columns[j])]
 
     def holding(test: Callable[[str], bool]) -> list[int]:
         return [j for j in unknown if sources.holds(text.iloc[:, j], test)]
 
-    dated = holding(lambda cell: dates.is_date(cell) and not cells.is_number(cell))
-    if len(dated) > 1:
+    time = sources.find_time(text, found)
+    if time and not sources.holds(time.text, lambda cell: dates.is_date(cell) and ":" not in cell):
+        return time
+    dated = time.positions if time else holding(lambda c: dates.is_date(c) and not c.isdigit())
+    if len(dated) > 1 and not time:
         raise ValueError(
             f"the columns {listed([text.columns[j] for j in dated])} each hold dates; name one "
             "'time' in `columns`"
         )
-    chosen = dated + holding(dates.is_clock)[:1] if dated else []
-    return sources.find_time(text, [Meaning("time" * (j in chosen)) for j in range(len(found))])
+    clocks = holding(dates.is_clock)
+    is_daily = len(dated) == 1 and ":" not in "".join(text.iloc[:200, dated[0]])
+    chosen = dated + (clocks if is_daily and len(clocks) == 1 else [])
+    named = [replace(one, name="time" if j in chosen else "") for j, one in enumerate(found)]
+    return sources.find_time(text, named)
 
 
 def _survey_date(title: str, body: Body) -> str:

@@ -95,14 +95,15 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
     has_value = bool(having("value"))
     unknown = [j for j in having("") if renaming.apply(text.columns[j])]
     pieces = [j for j in unknown if parse_phrase(renaming.apply(text.columns[j]))]
+    is_wide = any(columns.is_operating(name) or columns.is_assay(name) for name in roles)
     labels = having("phase", "stage")
     if has_value or pieces:
         labels += filter(names_things, having("tag", "sample") + unknown)
-    elif len(numeric := [j for j in unknown if _is_numeric(text, j)]) == 1:
+    elif not is_wide and len(numeric := [j for j in unknown if _is_numeric(text, j)]) == 1:
         tags = having("tag") + [j for j in unknown if j not in numeric]
         labels += filter(names_things, tags)
         pieces = numeric if len(labels) > len(having("phase", "stage")) else []
-    if has_value and not labels:
+    if has_value and not labels and not is_wide:
         labels = having("tag")[:1] or [j for j in unknown if not _is_numeric(text, j)][:1]
     labels = _without_repeats(text, labels + having("element"), roles, renaming)
     values = having("value") + (having("sd") if has_value else []) or pieces
@@ -132,7 +133,7 @@ def split(text: pd.DataFrame, plan: Plan, renaming: Renaming, phase: str) -> Ite
         raise ValueError(f"the table is over the limit of {MAX_SERIES:,} tags or samples")
     is_good = np.ones(len(text), dtype=bool)
     if plan.quality is not None:
-        is_good = _is_good(text.iloc[:, plan.quality], renaming)
+        is_good = is_good_quality(text.iloc[:, plan.quality], renaming)
 
     for rows in sorted(groups.values(), key=lambda rows: rows[0]):
         first = [cell.strip() for cell in text.iloc[rows[0]]]
@@ -140,8 +141,7 @@ def split(text: pd.DataFrame, plan: Plan, renaming: Renaming, phase: str) -> Ite
         unit = f" ({first[plan.unit]})" if plan.unit is not None and first[plan.unit] else ""
         rejected = {}
         if plan.quality is not None:
-            codes = text.iloc[rows[~is_good[rows]], plan.quality].value_counts()
-            rejected = {f"{text.columns[plan.quality]} {code}": n for code, n in codes.items()}
+            rejected = count_codes(text.iloc[rows[~is_good[rows]], plan.quality])
         for j in plan.values:
             header = _value_header(text.columns[j], renaming, only=len(plan.values) == 1)
             shown = f"{label} {header and text.columns[j]}".strip() + unit
@@ -252,7 +252,11 @@ def _label(cell: str, header: str, renaming: Renaming) -> str | None:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", renamed)
 
 
-def _is_good(quality: pd.Series, renaming: Renaming) -> np.ndarray:
+def count_codes(quality: pd.Series) -> dict[str, int]:
+    return {f"{quality.name} {code}": int(n) for code, n in quality.value_counts().items()}
+
+
+def is_good_quality(quality: pd.Series, renaming: Renaming) -> np.ndarray:
     """Whether each row's quality is good.
 
     Historians disagree on whether 0 is good or bad, so of plain codes the commonest is taken as

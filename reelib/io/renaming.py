@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from reelib.io import columns, units
@@ -34,16 +35,19 @@ class Renaming:
                     "give a name with its unit, such as 'scrub (m3/h)' or 'aqueous_25_Nd (%)'"
                 )
 
+    @cached_property
+    def _loose(self) -> dict[str, str]:
+        return {columns.key(given): name for given, name in self.names.items()}
+
     def stated(self, header: str) -> str:
         """The name given to a header, which may be spelt loosely or lack the header's unit."""
         if not self.names:
             return ""
-        loose = {columns.key(given): name for given, name in self.names.items()}
         bare = re.sub(r"\s*[(\[][^(\[]*[)\]]$", "", header)
         return (
             self.names.get(header)
-            or loose.get(columns.key(header))
-            or loose.get(columns.key(bare), "")
+            or self._loose.get(columns.key(header))
+            or self._loose.get(columns.key(bare), "")
         )
 
     def apply(self, header: str) -> str:
@@ -61,6 +65,8 @@ class Renaming:
         is_bracketed = header.rstrip()[-1:] in ")]）"
         if unit and (unit != units.MOL_L or is_bracketed or "mol" in header.lower()):
             is_standard = name in columns.METERS and is_bracketed
+            if is_bracketed and not is_standard:
+                self._check_same_unit(header, unit, name)
             if not states_unit or is_standard:
                 return f"{name} ({unit.of(split_basis(header)[1])})"
         return name
@@ -81,6 +87,16 @@ class Renaming:
             raise ValueError(
                 f"`columns` names {header[:60]} '{name[:60]}', which is not enough; give the "
                 "stream or the stage, and a unit, as in 'scrub (m3/h)' or 'aqueous_25_Nd (%)'"
+            )
+
+    def _check_same_unit(self, header: str, unit: units.Unit, name: str) -> None:
+        """Only a key that spells out the header's unit may overrule it."""
+        given = units.split_unit(split_basis(name)[0])[1]
+        is_spelt = columns.key(header) in self._loose
+        if given and given.per_standard != unit.per_standard and not is_spelt:
+            raise ValueError(
+                f"column {header[:60]}: the file says {unit}, and `columns` says {given}; remove "
+                "the unit from `columns`, or give the whole header there"
             )
 
     def _with_assay_unit(self, found: Meaning) -> Meaning:

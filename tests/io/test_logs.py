@@ -64,6 +64,10 @@ HISTORIANS = {
     "pages": "Trend report\nTime,FIC-204.PV,FIC-101.PV\n2024-03-14 08:00,1.2,9000\n"
     "Time,FIC-204.PV,FIC-101.PV\n2024-03-14 09:00,1.26,[-11059] No Good Data For Calculation\n"
     "Average,1.23,9000\nMax,1.26,9000\n\nEnd of report,,\n",
+    "a quality for each tag": "Day,At,FIC-204.PV,FIC-204.Quality,FIC-101.PV,FIC-101.Quality\n"
+    "2024-03-14,08:00,1.2,Good,9000,Good\n2024-03-14,09:00,1.26,Good,0,Bad\n",
+    "remarks that name a stream": "Time,FIC-204.PV,FIC-101.PV,pH,Note\n"
+    "2024-03-14 08:00,1.2,9000,1,scrub\n2024-03-14 09:00,1.26,,2,\n",
     "side by side": "FIC-204 Time,FIC-204.PV,FIC-101 Time,FIC-101.PV\n"
     "2024-03-14 08:00,1.2,2024-03-14 08:00,9000\n2024-03-14 09:00,1.26,,\n",
     "long": "Tag,Timestamp,Value\nFIC-204.PV,2024-03-14 08:00,1.2\n"
@@ -312,7 +316,7 @@ def test_a_join_keeps_every_value_at_its_time(tables):
 
 def test_files_join_on_case(log):
     runs = "case,scrub,extractant\nA,1.2,1.5\nB,1.3,\n"
-    table = log(runs, "Case,Stage,Phase,Value\nb,5,aqueous,0.5\nA,5,aqueous,0.4\n").held()
+    table = log(runs, "Run no.,Stage,Phase,Value\nb,5,aqueous,0.5\nA,5,aqueous,0.4\n").held()
     assert table.aqueous_5.to_dict() == {"A": 0.4, "B": 0.5}
     assert table.extractant.isna().tolist() == [False, True]
 
@@ -435,5 +439,7 @@ def test_a_message_stays_short_however_many_columns_there_are(log):
 def test_a_name_that_reelib_does_not_know_is_refused(log):
     with pytest.raises(ValueError, match="names FT1 'scrubb'"):
         log(FEED, columns={"FT1": "scrubb"})
+    with pytest.raises(ValueError, match="the file says L/h, and `columns` says m³/h"):
+        log(f"time,tag,value,unit\n{EIGHT},FT1,20,L/h\n", columns={"FT1": "feed (m3/h)"})
     with pytest.raises(ValueError, match="FT1 .*unit"):
         log(f"time,FT1\n{EIGHT},20\n", columns={"FT1": "feed flow"})

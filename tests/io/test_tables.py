@@ -341,6 +341,7 @@ def test_a_summary_is_left_out_and_reported_unless_it_could_be_a_case(read):
         pd.testing.assert_frame_equal(read(CLEAN + "Total,1.05,1.95,1253,0.5,\n"), EXPECTED)
     with pytest.raises(ValueError, match="row 3: 'Average' looks like a summary"):
         read("case,scrub\nrich,1\nAverage,2\n")
+    assert len(read("photo,sample\na.jpg,A\nnote 1.jpg,\n")) == 2
     assert read("case,scrub\nmin,1\nmax,2\nnew ore,\n").case.tolist() == ["min", "max", "new ore"]
 
 
