@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.io import columns, dates, long_tables, photo_readings, sources
-from reelib.io.account import Account, ColumnRead, listed
-from reelib.io.assays import join_bounds
+from reelib.io.account import Account, listed
 from reelib.io.columns import Meaning
 from reelib.io.layout import Body
 from reelib.io.measures import Measure, Source, read_measure, settle_unmarked
@@ -17,6 +16,7 @@ from reelib.io.renaming import Renaming
 from reelib.io.vocabulary import parse_phrase
 
 KEYS = ("time", "case")
+_NOT_MEASURED = ["", *columns.OTHERS, *columns.BOX]
 # What else a table with no times may call its cases.
 _RUN = re.compile("(case|run|trial|test|experiment|试验|实验)(id|no|number|name|编?号)?")
 _COUNTED_DATES = {"excel": (36_526, 73_051), "unix": (9.4e8, 4.2e9), "unix ms": (9.4e11, 4.2e12)}
@@ -68,91 +68,97 @@ class PartReader:
 
     def _is_measured(self, header: str) -> bool:
         role = long_tables.role(header, self.renaming)
-        return role == "value" or role == columns.known(role) and role not in ["", *columns.OTHERS]
+        return role == "value" or role == columns.known(role) and role not in _NOT_MEASURED
 
     def _query(self, queries: list[str]) -> None:
         self.account.queries.extend(f"{self.file}: {query}" for query in queries)
 
     def _part(self, text: pd.DataFrame, source: Source) -> Part | None:
+        """One table's part of the log, or None if it has nothing that reelib knows."""
         plan = long_tables.find_plan(text, self.renaming)
         found = self._meanings(text, plan)
         time = _find_time(text, found, self.renaming)
-        if not time and Meaning("case") not in found:
-            runs = [j for j, header in enumerate(text) if _RUN.fullmatch(columns.key(header))]
-            found = [Meaning("case") if [j] == runs[:1] else one for j, one in enumerate(found)]
-        source = replace(source, is_timed=time is not None)
+        if not time:
+            found = _with_runs_as_cases(text, found)
         if plan and plan.by_stage:
             text = long_tables.filled_down(text, plan, self.renaming)
             time = time and replace(time, text=long_tables.fill_down(time.text))
+        source = replace(source, is_timed=time is not None)
 
         first_entry = len(self.account.columns)
-        measures, others = [], {}
-        asked = {columns.key(name): name for name in self.numeric}
         taken = {*(plan.positions if plan else ()), *(time.positions if time else ())}
-        qualities = {} if plan or not time else _quality_columns(text, found, self.renaming)
-        taken |= set(qualities.values())
-        for j in (j for j in range(text.shape[1]) if j not in taken):
-            header, name, column = text.columns[j], found[j].name, text.iloc[:, j]
-            if name == "case" or name == "sample" and not plan:
+        qualities = _quality_columns(text, found, self.renaming) if time and not plan else {}
+        free = sorted(set(range(len(found))) - taken - set(qualities.values()))
+        measured = [j for j in free if found[j].name not in _NOT_MEASURED]
+        wide = [self._wide_measure(text, j, qualities.get(j), found[j], source) for j in measured]
+        rest = {j: found[j].name for j in free if j not in measured}
+        others = self._others(text, rest, source, is_wide=plan is None)
+        long = self._long_measures(text, plan, source) if plan else []
+        # A table of nothing but times asks for estimates at them.
+        is_only_times = not plan and not free
+        if not (wide or long or set(others) - {"case", "sample"} or is_only_times):
+            return None
+
+        recorded = _rows_with_values(wide + long, text.index)
+        times = None
+        if time:
+            # The rows of tags that are not used may hold anything.
+            moments = time.text[recorded] if plan else time.text
+            times = dates.read_times(moments, time.remark, source.usual_marks)
+            entry = sources.time_entry(self.file, text, time, times)
+            self.account.columns.insert(first_entry, entry)
+            others.insert(0, "time", times.values)
+            _check_times(others["time"], recorded, entry.header)
+            others = others[others["time"].notna()]
+        if plan:
+            others, measures = _pivoted(others[recorded[others.index]], wide, long)
+        else:
+            measures = [one.take(one.values.index.isin(others.index)) for one in wide]
+        measures, queries = settle_unmarked(measures, source.is_timed)
+        self._query(queries)
+        return Part(self.file, others, measures, plan is None, bool(times and times.has_zone))
+
+    def _wide_measure(
+        self, text: pd.DataFrame, position: int, quality: int | None, found: Meaning, source: Source
+    ) -> Measure:
+        """A whole column, less the rows that its column of quality rejects."""
+        column = text.iloc[:, position]
+        if quality is None:
+            return self._measure(column, found, source, {})
+        codes = text.iloc[:, quality]
+        is_good = long_tables.is_good_quality(codes, self.renaming)
+        rejected = long_tables.count_codes(codes[~is_good])
+        return self._measure(column.where(is_good, ""), found, source, rejected)
+
+    def _others(
+        self, text: pd.DataFrame, names: dict[int, str], source: Source, is_wide: bool
+    ) -> pd.DataFrame:
+        """The labels and the user's own numbers, among the columns that are not measures."""
+        asked = {columns.key(name): name for name in self.numeric}
+        others = {}
+        for position, name in names.items():
+            header, column = text.columns[position], text.iloc[:, position]
+            if name == "case" or name == "sample" and is_wide:
                 others[name] = sources.own_column(column, name, source)[1]
-            elif name not in ["", *columns.OTHERS, *columns.BOX]:
-                rejected = {}
-                if j in qualities:
-                    quality = text.iloc[:, qualities[j]]
-                    is_good = long_tables.is_good_quality(quality, self.renaming)
-                    rejected = long_tables.count_codes(quality[~is_good])
-                    column = column.where(is_good, "")
-                measures.append(self._measure(column, found[j], source, rejected))
             elif own := asked.get(columns.key(header)):
-                numbers, values = sources.own_numbers(column, source)
-                others[own] = join_bounds(values, numbers.side)
-                extent = int(values.count()), values.min(), values.max()
-                self.account.columns.append(ColumnRead(self.file, header, own, None, *extent))
+                _, others[own], entry = sources.asked_column(column, own, source)
+                self.account.columns.append(entry)
             elif self.renaming.apply(header):
                 if not name:
                     self.renaming.check_unread(header)
                 self.account.unused.append(header)
-        n_wide = len(measures)
-        if plan:
-            measures += self._long_measures(text, plan, source)
-        if not measures and not set(others) - {"case", "sample"} and text.shape[1] > len(taken):
-            return None
-        if plan and not measures:
-            return None
-
-        table, has_zone = pd.DataFrame(others, text.index), False
-        recorded = _rows_with_values(measures, text.index)
-        if time:
-            # The rows of tags that are not used may hold anything.
-            moments = time.text[recorded] if plan else time.text
-            read = dates.read_times(moments, time.remark, source.usual_marks)
-            table.insert(0, "time", read.values)
-            has_zone = read.has_zone
-            entry = sources.time_entry(self.file, text, time, read)
-            _check_not_counted(read.values, entry.header)
-            self.account.columns.insert(first_entry, entry)
-            if (undated := recorded & table["time"].isna()).any():
-                raise ValueError(
-                    f"row {undated.idxmax()}, column {entry.header}: the cell is blank"
-                )
-            table = table[table["time"].notna()]
-        if plan:
-            table, measures = _pivoted(table[recorded[table.index]], measures, n_wide)
-        else:
-            measures = [one.take(one.values.index.isin(table.index)) for one in measures]
-        measures, queries = settle_unmarked(measures, source.is_timed)
-        self._query(queries)
-        return Part(self.file, table, measures, plan is None, has_zone)
+        return pd.DataFrame(others, text.index)
 
     def _meanings(self, text: pd.DataFrame, plan: long_tables.Plan | None) -> list[Meaning]:
         found = self.renaming.recognise(list(text))
         title = self.renaming.apply(self.title)
+        title = "" if title.isdigit() else title  # a sheet "2" need not be stage 2
         for j, header in enumerate(text):
             renamed = self.renaming.apply(header)
             is_value = long_tables.role(header, self.renaming) == "value"
             if not plan and renamed and (is_value or not found[j].name):
                 rest = "".join(re.findall(r"[(\[（].*", renamed)) if is_value else renamed
-                if (is_value or parse_phrase(rest)) and columns.known(f"{title} {rest}"):
+                if (is_value or parse_phrase(rest)) and title and columns.known(f"{title} {rest}"):
                     renamed = f"{title} {rest}"
                     found[j] = self.renaming.meaning(renamed)
             found[j] = sources.with_cell_units(text.iloc[:, j], found[j], renamed)
@@ -251,8 +257,17 @@ def _survey_date(title: str, body: Body) -> str:
     return title if dates.is_date(title) else ""
 
 
-def _check_not_counted(times: pd.Series, header: str) -> None:
-    """Stop at plain numbers that look like a spreadsheet's days or Unix time, 2000 to 2100."""
+def _with_runs_as_cases(text: pd.DataFrame, found: list[Meaning]) -> list[Meaning]:
+    runs = [j for j, header in enumerate(text) if _RUN.fullmatch(columns.key(header))]
+    if not runs or Meaning("case") in found:
+        return found
+    return [Meaning("case") if j == runs[0] else one for j, one in enumerate(found)]
+
+
+def _check_times(times: pd.Series, recorded: pd.Series, header: str) -> None:
+    """Stop at a value with no time, and at plain numbers that may be dates from 2000 to 2100."""
+    if (undated := recorded & times.isna()).any():
+        raise ValueError(f"row {undated.idxmax()}, column {header}: the cell is blank")
     if pd.api.types.is_numeric_dtype(times) and times.notna().any():
         for remark, (low, high) in _COUNTED_DATES.items():
             if times.dropna().between(low, high).all():
@@ -271,11 +286,11 @@ def _rows_with_values(measures: list[Measure], index: pd.Index) -> pd.Series:
 
 
 def _pivoted(
-    table: pd.DataFrame, measures: list[Measure], n_wide: int
+    table: pd.DataFrame, wide: list[Measure], long: list[Measure]
 ) -> tuple[pd.DataFrame, list[Measure]]:
     """Give the measures one index: a label for each time and case, and one more for each repeat.
 
-    The first `n_wide` measures are whole columns, which say the same on each row of a survey.
+    The `wide` measures are whole columns, which say the same on each row of a survey.
     """
     keys = [name for name in KEYS if name in table]
     moments = pd.Series(0, table.index)
@@ -283,12 +298,12 @@ def _pivoted(
         moments = table.groupby(keys, sort=False, dropna=False).ngroup()
     n_moments = int(moments.max()) + 1 if len(table) else 1
     labelled = []
-    for number, one in enumerate(measures):
+    for number, one in enumerate(wide + long):
         one = one.take(one.values.index.isin(table.index))
         moment = moments[one.values.index]
         if moment.duplicated().any():
             # An export may overlap the one before, but a survey's rows must stay whole.
-            if number < n_wide or not columns.is_of_sample(one.name):
+            if number < len(wide) or not columns.is_of_sample(one.name):
                 is_repeat = pd.concat([moment, one.values], axis=1).duplicated()
                 is_new = ~is_repeat & one.values.notna()
                 one, moment = one.take(is_new), moment[is_new]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from reelib.io import columns as names
-from reelib.io import compositions, joins, layout, missing, sources
+from reelib.io import compositions, feeds, joins, layout, missing, sources
 from reelib.io.account import Account, listed
 from reelib.io.assays import join_bounds
 from reelib.io.files import naming, split_sheet
@@ -157,7 +157,7 @@ def _read_file(
     parts = []
     for grid, n_known in zip(grids, hits, strict=True):
         label = f"{file.name}#{grid.sheet}" if grids[1:] else Path(path).name
-        title = grid.sheet if grids[1:] else file.stem
+        title = grid.sheet or file.stem
         is_doubtful = n_known < min(2, max(hits))
         if is_doubtful and not n_known and grid.cells.shape[1] < 2:
             continue
@@ -180,10 +180,10 @@ def _in_standard_units(parts: list[Part], account: Account) -> list[joins.Table]
     """Convert each table, the feed's first, since the others' conversions may need it."""
     for number, part in enumerate(parts):
         with naming(part.file):
-            measures, queries = compositions.convert_feed(part.measures)
+            measures, queries = feeds.convert_feed(part.measures)
         parts[number] = replace(part, measures=measures)
         account.queries.extend(f"{part.file}: {query}" for query in queries)
-    feed = compositions.Feed.of(one for part in parts for one in part.measures)
+    feed = feeds.Feed.of(one for part in parts for one in part.measures)
     tables = []
     for part in parts:
         with naming(part.file):

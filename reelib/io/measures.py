@@ -58,6 +58,14 @@ class Measure:
     side: pd.Series
     rows: pd.Series
 
+    @property
+    def is_by_weight(self) -> bool:
+        return self.unit is not None and self.unit.kind == "weight share"
+
+    def converted(self, name: str, values: pd.Series) -> "Measure":
+        """The measure with other values in its rows, under a name."""
+        return replace(self, name=name, values=values.reindex(self.values.index))
+
     def take(self, kept: pd.Series | np.ndarray) -> "Measure":
         return replace(self, values=self.values[kept], side=self.side[kept], rows=self.rows[kept])
 
@@ -136,6 +144,17 @@ def check_formats(written: pd.Series, unit: Unit | None, source: Source) -> None
             f"column {str(written.name)[:60]}: this kind of workbook does not show whether "
             f"{written.max():g} is formatted as a per cent; save it as .xlsx or CSV"
         )
+
+
+def unit_of_total(total: Measure) -> Unit:
+    """The unit of a total. Metal and oxide differ by a sixth, and neither is the custom."""
+    unit = total.unit or units.MOL_L
+    if unit.kind == "mass concentration" and not unit.basis:
+        raise ValueError(
+            f"column {total.header[:60]}: say what the grams count, as in '{unit} REO' or "
+            f"'{unit} metal', in the header or in `columns`"
+        )
+    return unit
 
 
 def feed_in_per_cent(feed: pd.DataFrame) -> pd.Series:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from reelib.io import cells, columns, dates, grids, layout, units, workbooks
 from reelib.io.account import ColumnRead, listed
+from reelib.io.assays import join_bounds
 from reelib.io.columns import Meaning
 from reelib.io.files import naming, split_sheet
 from reelib.io.grids import Grid
@@ -137,6 +138,25 @@ def own_numbers(column: pd.Series, source: Source) -> tuple[cells.Numbers, pd.Se
     if unit is not stated and is_bare.any():
         cells.reject(column, int(is_bare.argmax()), "has no unit, though others in its column do")
     return numbers, in_unit(numbers, unit)
+
+
+def asked_column(
+    column: pd.Series, name: str, source: Source
+) -> tuple[pd.Series, pd.Series, ColumnRead]:
+    """A column of the user's own that a job needs as numbers or bounds: as it should be written
+    back, its values, and its entry in the account."""
+    numbers, values = own_numbers(column, source)
+    entry = ColumnRead(
+        file=source.file,
+        header=str(column.name),
+        name=name,
+        unit=units.split_unit(str(column.name))[1] or next(iter(numbers.units), None),
+        count=int(values.count()),
+        low=values.min(),
+        high=values.max(),
+        bounds=int(numbers.side.abs().sum()),
+    )
+    return numbers.spelt, join_bounds(values, numbers.side), entry
 
 
 def own_column(column: pd.Series, name: str, source: Source) -> tuple[pd.Series, pd.Series]:

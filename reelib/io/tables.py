@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from reelib.io import columns as names
-from reelib.io import compositions, dates, layout, missing, sources, units
-from reelib.io.account import Account, ColumnRead, listed
+from reelib.io import compositions, dates, feeds, layout, missing, sources, units
+from reelib.io.account import Account, listed
 from reelib.io.assays import join_bounds
 from reelib.io.columns import Meaning
 from reelib.io.files import naming, split_sheet
@@ -20,9 +20,6 @@ from reelib.io.measures import Measure, Source, read_measure, settle_unmarked
 from reelib.io.queries import implausible
 from reelib.io.renaming import Columns, Renaming
 from reelib.io.vocabulary import parse_phrase
-from reelib.io.writing import write_csv
-
-__all__ = ["Sheet", "read_sheet", "read_table", "write_csv"]
 
 
 @dataclass(frozen=True)
@@ -161,7 +158,8 @@ class _Reader:
                 measures.append(reading.measure)
                 self.account.columns.append(reading.entry)
             elif name in self.numeric:
-                written[name], values[name] = self._numeric(column, name)
+                written[name], values[name], entry = sources.asked_column(column, name, self.source)
+                self.account.columns.append(entry)
             else:
                 written[name], values[name] = sources.own_column(column, name, self.source)
                 if not found.name and self.renaming.apply(name):
@@ -205,15 +203,6 @@ class _Reader:
             labels -= {"stage", "value", "sd"}
         return [j for j, found in enumerate(self.found) if found.name not in labels]
 
-    def _numeric(self, column: pd.Series, name: str) -> tuple[pd.Series, pd.Series]:
-        numbers, values = sources.own_numbers(column, self.source)
-        extent = int(values.count()), values.min(), values.max()
-        unit = units.split_unit(str(column.name))[1] or next(iter(numbers.units), None)
-        n_bounds = int(numbers.side.abs().sum())
-        entry = ColumnRead(self.source.file, str(column.name), name, unit, *extent, n_bounds)
-        self.account.columns.append(entry)
-        return numbers.spelt, join_bounds(values, numbers.side)
-
     def _times(self, time: sources.TimeColumn, needs_time: bool) -> pd.Series:
         with suppress(*() if needs_time else [ValueError]):
             read = dates.read_times(time.text, time.remark, self.source.usual_marks)
@@ -235,13 +224,13 @@ class _Reader:
         measures, queries = settle_unmarked(measures, self.source.is_timed)
         oxides = [one for one in measures if one.name.startswith("oxide_")]
         others = [one for one in measures if not one.name.startswith("oxide_")]
-        others, feed_queries = compositions.convert_feed(others)
-        of_oxides = compositions.convert_feed(oxides)[0] if len(oxides) > 1 else []
-        feed = compositions.Feed.of(others + of_oxides)
+        others, feed_queries = feeds.convert_feed(others)
+        of_oxides = feeds.convert_feed(oxides)[0] if len(oxides) > 1 else []
+        feed = feeds.Feed.of(others + of_oxides)
         others, assay_queries = compositions.convert_others(others, feed, beside=of_oxides)
         self.account.queries.extend(queries + feed_queries + assay_queries)
 
-        oxides = [compositions.without_bounds(one) for one in oxides]
+        oxides = [feeds.without_bounds(one) for one in oxides]
         converted = {one.name: join_bounds(one.values, one.side) for one in others + oxides}
         gone = {one.name for one in measures} - set(converted)
         kept = {name: column for name, column in values.items() if name not in gone}

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from reelib.io.files import new_folder, replacing, split_sheet
-from reelib.io.tables import write_csv
+from reelib.io.writing import write_csv
 from reelib.jobs import console
 from reelib.jobs.parameters import JobParameters
 

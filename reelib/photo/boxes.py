@@ -10,7 +10,8 @@ import pandas as pd
 
 from reelib.io.columns import key
 from reelib.io.files import naming, replacing
-from reelib.io.tables import read_sheet, write_csv
+from reelib.io.tables import read_sheet
+from reelib.io.writing import write_csv
 from reelib.photo.decoding import BOX_COLUMNS, Box
 
 REFERENCE = "reference"

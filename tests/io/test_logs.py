@@ -181,6 +181,14 @@ def test_bounds_are_carried_through(log):
     assert row.tolist()[1:] == ["<5e-06", 1, "<0.001"]
 
 
+def test_a_share_claims_no_more_than_its_bounds_allow(log):
+    feed = f"time,feed_Pr,feed_Nd\n{EIGHT},0.25,0.75\n"
+    lab = "time,org 9 Pr wt%,org 9 Nd wt%,aq 1 Pr mol/L,aq 1 Nd mol/L\n"
+    row = log(feed, lab + f"{EIGHT},<0.1,>99.9,0.02,<0.01\n").table.iloc[0]
+    assert float(row.organic_9_Nd.removeprefix(">")) == pytest.approx(0.999, abs=2e-5)
+    assert [row.aqueous_1_Pr, row.aqueous_1_Nd] == ["<1", "<0.5"]
+
+
 def test_a_sample_that_lacks_elements_gives_shares_among_those_it_has(log):
     lab = f"time,aq 5 Pr (mol/L),aq 5 Nd (mol/L),aq 5 RE (M)\n{EIGHT},0.1,0.3,\n{NINE},0.1,0.3,1"
     table = log(FEED, lab).table

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from reelib import read_table
 from reelib.io import cells, columns, grids, tables, workbooks
 from reelib.io.assays import read_assays
+from reelib.io.writing import write_csv
 
 CLEAN = (
     "id,feed_La,feed_Ce,scrub,organic_15,remark\n"
@@ -158,13 +159,13 @@ def test_own_columns_are_written_back_as_they_came(tmp_path):
     rows += [["2", "n/a", "1", "3,4"]]
     with (tmp_path / "t.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
-    tables.write_csv(tables.read_sheet(tmp_path / "t.csv").written, tmp_path / "out.csv")
+    write_csv(tables.read_sheet(tmp_path / "t.csv").written, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "t.csv").read_bytes()
 
 
 def test_formulas_stay_text(tmp_path):
     table = pd.DataFrame({"=a": ["=1+1", "@x", "-1.5", "-2+3", "-", "张"]})
-    tables.write_csv(table, tmp_path / "t.csv")
+    write_csv(table, tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text("utf-8").split() == [
         *("\ufeff'=a", "'=1+1", "'@x", "-1.5", "'-2+3", "-", "张")
     ]
@@ -365,7 +366,7 @@ def test_what_a_job_writes_beside_its_results_reads_as_the_file_did(tmp_path):
         text + "14.03.2024;08:00;1,2;57,9;106,8;<0,5;35 ppm;x\n", "utf-8"
     )
     sheet = tables.read_sheet(tmp_path / "t.csv", columns={"FT1": "scrub (m3/h)"})
-    tables.write_csv(sheet.beside(pd.DataFrame({"note": "y"}, [2])), tmp_path / "out.csv")
+    write_csv(sheet.beside(pd.DataFrame({"note": "y"}, [2])), tmp_path / "out.csv")
     again = tables.read_sheet(tmp_path / "out.csv").values
     expected = sheet.values.rename(columns={"note": "note_given"}).assign(note="y")
     pd.testing.assert_frame_equal(again, expected, check_like=True)
