@@ -31,21 +31,24 @@ def read_assays(y: Any) -> Assays:
     array([-1,  0,  0])
     """
     table = pd.DataFrame(y)
-    values, side = np.full(table.shape, np.nan), np.zeros(table.shape, dtype=int)
-    for j, (name, column) in enumerate(table.items()):
+    numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes], bool)
+    values = np.full(table.shape, np.nan, order="F")
+    side = np.zeros(table.shape, dtype=int, order="F")
+    values[:, numeric] = table.take(np.flatnonzero(numeric), axis=1).to_numpy(float)
+    for j in np.flatnonzero(~numeric):
+        column = table.iloc[:, j]
         rows = np.flatnonzero(column.notna())
-        if pd.api.types.is_numeric_dtype(column):
-            values[:, j] = column.to_numpy(dtype=float, na_value=np.nan)
-        else:
-            text = np.array([str(cell).strip() for cell in column.iloc[rows]], dtype=object)
-            rows, text = rows[text != ""], text[text != ""]
-            values[rows, j], side[rows, j] = split_bounds(text.tolist())
-        for row in rows[~np.isfinite(values[rows, j])]:
-            raise ValueError(
-                f"row {table.index[row]}, column {name}: '{str(column.iloc[row])[:60]}' is not an "
-                "assay; give a number, a bound such as <0.01, or leave it blank"
-            )
-    return Assays([str(name) for name in table.columns], values, side)
+        text = np.array([str(cell).strip() for cell in column.iloc[rows]], dtype=object)
+        rows, text = rows[text != ""], text[text != ""]
+        read, side[rows, j] = split_bounds(text.tolist())
+        values[rows, j] = np.where(np.isnan(read), np.inf, read)
+    if (unread := np.isinf(values)).any():
+        j, row = np.argwhere(unread.T)[0]
+        raise ValueError(
+            f"row {table.index[row]}, column {table.columns[j]}: '{str(table.iloc[row, j])[:60]}' "
+            "is not an assay; give a number, a bound such as <0.01, or leave it blank"
+        )
+    return Assays([str(name) for name in table.columns.tolist()], values, side)
 
 
 def split_bounds(cells: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

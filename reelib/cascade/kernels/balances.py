@@ -70,6 +70,13 @@ class Stages(NamedTuple):
     feed: Array  # each element's molar flow
 
 
+class _Local(NamedTuple):
+    """By stage, what stays put while the other parameters are nudged."""
+
+    heaviness: Array  # from −½ when full of the least extractable element, to ½ with the most
+    odds: Array  # a factor on E / (1 − E)
+
+
 @compiled
 def expit(logit: float) -> float:
     return 1 / (1 + math.exp(-logit))
@@ -99,14 +106,20 @@ def aqueous_of(cascade: Cascade, state: Array) -> Array:
 
 
 @compiled
-def _heaviness(aqueous: Array) -> Array:
-    """From −½ in a stage full of the least extractable element, to ½ with the most."""
+def _near_exp(small: float) -> float:
+    """Positive, and as good as e^small for the departures, at a tenth of the cost."""
+    return (1 + small / 2) ** 2 + 1e-9
+
+
+@compiled
+def _local(parameters: Array, aqueous: Array) -> _Local:
     n_stages, n = aqueous.shape
-    heaviness = np.zeros(n_stages)
+    heaviness, odds = np.zeros(n_stages), np.empty(n_stages)
     for j in range(n_stages):
+        odds[j] = math.exp(parameters[len(parameters) - n_stages + j])
         for i in range(n):
             heaviness[j] += aqueous[j, i] * (i / (n - 1) - 0.5)
-    return heaviness
+    return _Local(heaviness, odds)
 
 
 @compiled
@@ -123,14 +136,14 @@ def molar_flows(p: Array, pumps: Array) -> tuple[float, float, float]:
 
 @compiled
 def _stages(
-    cascade: Cascade, parameters: Array, pumps: Array, heaviness: Array, balanced: bool
+    cascade: Cascade, parameters: Array, pumps: Array, local: _Local, balanced: bool
 ) -> Stages:
     """The balances' terms for metered feed, organic and scrub flows, in L/min.
 
     With `balanced`, the organic flow is whatever exports exactly the feed's extracted elements.
     """
     n_stages, n, mode = cascade.n_stages, len(cascade.extracted), cascade.feed_mode
-    p, fixed = parameters, parameters[cascade.fixed :]
+    p, fixed, heaviness = parameters, parameters[cascade.fixed :], local.heaviness
     feed_rate, extractant, scrub = molar_flows(p, pumps)
     feed_rate /= cascade.usual_feed
     extractant /= cascade.usual_feed
@@ -151,35 +164,38 @@ def _stages(
 
     aqueous_flow, organic_flow = np.zeros(n_stages + 1), np.empty(n_stages)
     aqueous_flow[0], organic_flow[-1] = raffinate, export
+    extractant *= math.exp(fixed[EXTRACTION_REFLUX])
+    scrub *= math.exp(fixed[SCRUB_REFLUX])
     for j in range(n_stages - 1):
-        by_heaviness = fixed[REFLUX_BY_HEAVINESS] * heaviness[j + 1]
+        by_heaviness = _near_exp(fixed[REFLUX_BY_HEAVINESS] * heaviness[j + 1])
         if j < cascade.feed_stage:
-            organic_flow[j] = extractant * math.exp(fixed[EXTRACTION_REFLUX] + by_heaviness)
+            organic_flow[j] = extractant * by_heaviness
             aqueous_flow[j + 1] = organic_flow[j] + raffinate
         else:
-            aqueous_flow[j + 1] = scrub * math.exp(fixed[SCRUB_REFLUX] + by_heaviness)
+            aqueous_flow[j + 1] = scrub * by_heaviness
             organic_flow[j] = aqueous_flow[j + 1] + export
 
-    log_alpha = np.zeros(n)
+    alpha, log_alpha = np.ones((n_stages, n)), 0.0
     for i in range(1, n):
-        log_alpha[i] = log_alpha[i - 1] + math.exp(fixed[BETAS + i - 1])
+        log_alpha += math.exp(fixed[BETAS + i - 1])
+        extracting = math.exp(log_alpha * (1 + p[EXTRACTION_POWER] - fixed[POWER_BY_SECTION]))
+        scrubbing = math.exp(log_alpha * (1 + p[SCRUB_POWER] + fixed[POWER_BY_SECTION]))
+        for j in range(n_stages):
+            by_heaviness = _near_exp(fixed[POWER_BY_HEAVINESS] * heaviness[j] * log_alpha)
+            alpha[j, i] = (extracting if j <= cascade.feed_stage else scrubbing) * by_heaviness
+
     throughput = (pumps[0] + pumps[1] + pumps[2]) / cascade.usual_throughput
     common = fixed[EFFICIENCY] + fixed[EFFICIENCY_BY_FLOW] * math.log(max(throughput, 0.1))
+    odds = math.exp(common)
     held, organic_share = math.exp(fixed[HOLDUP]), expit(fixed[ORGANIC_SHARE])
     scrub_holdup = math.exp(fixed[SCRUB_HOLDUP])
-    alpha, efficiency, aqueous_held = np.ones((n_stages, n)), np.ones(n_stages), np.empty(n_stages)
+    efficiency, aqueous_held = np.ones(n_stages), np.empty(n_stages)
     for j in range(n_stages):
-        if j <= cascade.feed_stage:
-            power = 1 + p[EXTRACTION_POWER] - fixed[POWER_BY_SECTION]
-            aqueous_held[j] = held * (1 - organic_share)
-        else:
-            power = 1 + p[SCRUB_POWER] + fixed[POWER_BY_SECTION]
-            aqueous_held[j] = held * (1 - organic_share) * scrub_holdup
-        power += fixed[POWER_BY_HEAVINESS] * heaviness[j]
-        for i in range(1, n):
-            alpha[j, i] = math.exp(power * log_alpha[i])
+        aqueous_held[j] = (
+            held * (1 - organic_share) * (scrub_holdup if j > cascade.feed_stage else 1)
+        )
         if j:  # the organic enters stage 1 empty, so it has no composition to fall short from
-            efficiency[j] = expit(common + fixed[BETAS + n - 1 + j])
+            efficiency[j] = 1 - 1 / (1 + odds * local.odds[j])
     organic_held = held * organic_share
     return Stages(alpha, efficiency, aqueous_flow, organic_flow, aqueous_held, organic_held, feed)
 
@@ -329,16 +345,44 @@ def _add_inventory(stages: Stages, old: Array, hours: float, columns: Array, tot
 
 
 @compiled
+def _by_stage_offsets(stages: Stages, old: Array, new: Array, hours: float, slopes: Array) -> None:
+    """Fill in the surplus's slopes in each stage's logit of efficiency, a row for each stage."""
+    n_stages, n = new.shape
+    old_organic, organic = _organic(stages, old), _organic(stages, new)
+    for offset in range(1, n_stages):
+        for i in range(n):
+            change = organic[offset, i] - organic[offset - 1, i]
+            old_change = old_organic[offset, i] - old_organic[offset - 1, i]
+            reach, inflow = 1.0, 0.0
+            for j in range(offset, n_stages):
+                reach *= 1 - stages.efficiency[j]
+                outflow = stages.organic_flow[j] * reach * change
+                gained = stages.organic_held * reach * (change - old_change)
+                slopes[offset, j * n + i] = inflow - outflow - gained / hours
+                inflow = outflow
+
+
+@compiled
 def advance(
-    cascade: Cascade, state: Array, columns: Array, pumps: Array, hours: float, balanced: bool
+    cascade: Cascade,
+    state: Array,
+    columns: Array,
+    pumps: Array,
+    hours: float,
+    balanced: bool,
+    guess: Array,
 ) -> None:
-    """Take the state and its columns through one step, in place."""
+    """Take the state and its columns through one step, in place.
+
+    `guess` is a state near the new one; the old one will do.
+    """
     old = aqueous_of(cascade, state)
     size, n = old.size, old.shape[1]
-    parameters, heaviness = state[size:], _heaviness(old)
-    stages = _stages(cascade, parameters, pumps, heaviness, balanced)
+    parameters = state[size:]
+    local = _local(parameters, old)
+    stages = _stages(cascade, parameters, pumps, local, balanced)
 
-    new = old.copy()
+    new = aqueous_of(cascade, guess)
     flat = new.reshape(size)
     for _ in range(40):
         surplus = _surplus(cascade, stages, old, new, hours)
@@ -348,7 +392,7 @@ def advance(
             moved = min(max(flat[row] + change[row, 0], 0.05 * flat[row], _LEAST), 1.0)
             largest = max(largest, abs(moved / flat[row] - 1))
             flat[row] = moved
-        if largest < 1e-3:  # the next correction would be about its square
+        if largest < 3e-3:  # the next correction would be about its square
             break
     for row in range(size):
         state[row] = math.log(flat[row])
@@ -356,11 +400,14 @@ def advance(
         return
 
     surplus = _surplus(cascade, stages, old, new, hours)
-    by_parameter = np.empty((len(columns) - size, size))
-    for k in range(len(by_parameter)):
+    by_parameter = np.zeros((len(columns) - size, size))
+    first_offset = len(parameters) - cascade.n_stages
+    if len(by_parameter) > first_offset:
+        _by_stage_offsets(stages, old, new, hours, by_parameter[first_offset:])
+    for k in range(min(len(by_parameter), first_offset)):
         kept = parameters[k]
         parameters[k] += _NUDGE
-        nudged = _stages(cascade, parameters, pumps, heaviness, balanced)
+        nudged = _stages(cascade, parameters, pumps, local, balanced)
         parameters[k] = kept
         moved_surplus = _surplus(cascade, nudged, old, new, hours)
         for row in range(size):
@@ -403,10 +450,11 @@ def observe(
     """
     aqueous = aqueous_of(cascade, state)
     size, n = aqueous.size, aqueous.shape[1]
-    parameters, heaviness = state[size:], _heaviness(aqueous)
-    stages = _stages(cascade, parameters, pumps, heaviness, False)
+    parameters = state[size:]
+    local = _local(parameters, aqueous)
+    stages = _stages(cascade, parameters, pumps, local, False)
     amounts = _amounts(cascade, parameters, stages, aqueous, wanted)
-    equilibrium = _equilibrium_slopes(stages, aqueous)
+    equilibrium, organic = _equilibrium_slopes(stages, aqueous), _organic(stages, aqueous)
 
     logits, slopes = np.empty(len(amounts)), np.zeros((len(amounts), rows))
     weights, only_inner_aqueous = np.empty(n), True
@@ -433,13 +481,17 @@ def observe(
             reach *= wanted.phase[q] * (1 - stages.efficiency[j])
             if reach == 0:
                 break
+            if rows == len(state):
+                for i in range(n):
+                    by_offset = reach * weights[i] * (organic[j, i] - organic[j - 1, i])
+                    slopes[q, rows - cascade.n_stages + j] += by_offset
     if only_inner_aqueous:
         return logits, slopes
 
-    for k in range(rows - size):
+    for k in range(min(rows - size, len(parameters) - cascade.n_stages)):
         kept = parameters[k]
         parameters[k] += _NUDGE
-        nudged = _stages(cascade, parameters, pumps, heaviness, False)
+        nudged = _stages(cascade, parameters, pumps, local, False)
         moved = _amounts(cascade, parameters, nudged, aqueous, wanted)
         parameters[k] = kept
         for q in range(len(amounts)):

@@ -31,6 +31,7 @@ from reelib.cascade.kernels.balances import (
 
 MISFIT_SHAPES = 5  # cosines along the cascade, in which the balances may be wrong
 _RARE_JUMP, _RARE_JUMP_SIZE = 0.1, 5.0  # assumed: one jump in ten is five times the usual size
+_MISTYPED_INPUT_DENSITY = 0.2  # a slip lands anywhere within a factor of about 12 either way
 _LARGEST_SHIFT = 5.0  # of ln x in one update; further than this, a linear correction means nothing
 
 
@@ -40,8 +41,10 @@ class Drift(NamedTuple):
     mean: Array
     reversion: Array  # per hour
     step: Array  # standard deviation per √hour
-    jumping: Array  # the parameters that can jump; the next two are for these
+    jumping: Array  # the parameters that can jump; the next four are for these
+    event: Array  # the first of those that jump together with each, as a feed's elements do
     jump_rate: Array  # per hour
+    announced: Array  # jumps for each measurement that come with it, as a lot with its assay
     jump_size: Array
     meter_noise: float  # of one record of the flows
     misfit: float  # of the profile's logits, per √hour
@@ -67,6 +70,7 @@ class Schedule(NamedTuple):
     reported: Array  # whether to report the outputs after it
     learning: Array  # whether its measurements are new to the fixed parameters
     first: Array  # each step's first measurement, and one past the last step's last
+    first_assay: Array  # the strengths and the feed come before it
     source: Array
     value: Array
     side: Array  # −1 for "<value", 1 for ">value", and 0 otherwise
@@ -94,7 +98,7 @@ class Results(NamedTuple):
     sd: Array
     parameters: Array  # by reported step, the drifting parameters
     parameter_sd: Array
-    expected: Array  # by measurement, an assay's logit before any measurement of its moment
+    expected: Array  # by measurement, an assay's logit before any assay of its moment
     expected_sd: Array
     log_density: Array
     mistyped: Array  # the chance that it was
@@ -115,7 +119,7 @@ class _Innovation(NamedTuple):
 
 
 class _Mixture(NamedTuple):
-    """A miss's density; and by jump, its chance now and the share of its variance to take up.
+    """A miss's density; and by event, its chance now and the share of its variance to take up.
 
     With those shares, a Kalman update has the mean of the mixture over all the explanations.
     """
@@ -187,6 +191,18 @@ def _add_doubt(belief: Belief, row: int, sd: float) -> None:
 
 
 @compiled
+def _allow_jump(drift: Drift, belief: Belief, k: int, hazard: float) -> None:
+    """A jump may come now. Its column is the mean over the moments at which it may have come."""
+    before = belief.jump_chance[k]
+    chance = 1 - (1 - before) * math.exp(-hazard)
+    for row in range(len(belief.columns)):
+        belief.columns[row, k] *= before / chance
+    row = belief.profile_rows + drift.jumping[k]
+    belief.columns[row, k] += (1 - before / chance) * drift.jump_size[k]
+    belief.jump_chance[k] = chance
+
+
+@compiled
 def _predict(
     cascade: Cascade, drift: Drift, belief: Belief, pumps: Array, hours: float, records: int
 ) -> None:
@@ -194,20 +210,14 @@ def _predict(
     state, columns = belief.state, belief.columns
     size = cascade.n_stages * len(cascade.extracted)
     for k in range(len(drift.jumping)):
-        before = belief.jump_chance[k]
-        chance = 1 - (1 - before) * math.exp(-drift.jump_rate[k] * hours)
-        # The column is the mean over the moments at which the jump may have come.
-        for row in range(len(columns)):
-            columns[row, k] *= before / chance
-        columns[size + drift.jumping[k], k] += (1 - before / chance) * drift.jump_size[k]
-        belief.jump_chance[k] = chance
+        _allow_jump(drift, belief, k, drift.jump_rate[k] * hours)
     if records:
         state[size + METER_NOISE] = 0.0
         scale_row(columns, size + METER_NOISE, 0.0)
         _add_doubt(belief, size + METER_NOISE, drift.meter_noise / math.sqrt(2 * records))
 
     if pumps[0] + pumps[1] + pumps[2] > 1e-3 * cascade.usual_throughput:
-        advance(cascade, state, columns, pumps, hours, False)
+        advance(cascade, state, columns, pumps, hours, False, state)
         add_shapes(cascade, belief, MISFIT_SHAPES, drift.misfit * math.sqrt(hours))
         for k in range(3):
             belief.pumps[k] = pumps[k]
@@ -224,10 +234,11 @@ def _predict(
 def _stabilised(share: float, absolute: float, relative: float) -> tuple[float, float]:
     """A share on the scale where an assay's noise is 1 everywhere, and that scale's slope.
 
-    The noise is `absolute` in the middle, or `relative` to the lesser of share and 1 − share,
-    whichever is more.
+    The noise is close to √(absolute² + (relative × share × (1 − share))²).
     """
-    knee = 2 * absolute / relative
+    knee = absolute / relative
+    for _ in range(3):  # until the noise at a share of 0 is `absolute`
+        knee = absolute / relative * (1 + knee / math.hypot(knee, 1.0))
     value = math.asinh(share / knee) - math.asinh((1 - share) / knee)
     slope = 1 / math.hypot(knee, share) + 1 / math.hypot(knee, 1 - share)
     return value / relative, slope / relative
@@ -235,7 +246,13 @@ def _stabilised(share: float, absolute: float, relative: float) -> tuple[float, 
 
 @compiled
 def _assay_innovation(
-    value: float, side: int, logit: float, variance: float, absolute: float, relative: float
+    value: float,
+    side: int,
+    logit: float,
+    variance: float,
+    absolute: float,
+    relative: float,
+    offset: float,
 ) -> _Innovation:
     """Linearise an assay at the most probable logit, as an iterated extended filter does."""
     if side == 0 and (value == 0 or value == 1):  # laboratories clip at the ends
@@ -249,7 +266,7 @@ def _assay_innovation(
         fraction = expit(best)
         expected, slope = _stabilised(fraction, absolute, relative)
         per_logit = slope * fraction * expit(-best)
-        miss = measured - expected - per_logit * (logit - best)
+        miss = measured - offset - expected - per_logit * (logit - best)
         target = logit + variance * per_logit * miss / (1 + per_logit**2 * variance)
         if side * miss < 0:  # the estimate already keeps to the bound
             target = logit
@@ -274,25 +291,29 @@ def _squares(values: Array, start: int, end: int) -> float:
 
 
 @compiled
-def _weigh_jumps(belief: Belief, reach: Array, miss: float, variance: float) -> _Mixture:
-    """Explain a miss by noise alone, or by one of the jumps. `reach` is its change by column."""
-    jumps = len(belief.jump_chance)
+def _weigh_jumps(
+    drift: Drift, belief: Belief, reach: Array, miss: float, variance: float
+) -> _Mixture:
+    """Explain a miss by noise alone, or by one event. `reach` is its change with each column."""
+    jumps = len(drift.event)
+    by_event, odds = np.zeros(jumps), np.zeros(jumps)
+    for k in range(jumps):
+        by_event[drift.event[k]] += reach[k] ** 2
+        odds[drift.event[k]] = belief.jump_chance[k] / (1.001 - belief.jump_chance[k])
     calm = _normal(miss, variance)
     total, precision, all_odds = calm, calm / variance, 1.0
-    odds, parts, shares = np.empty(jumps), np.zeros(jumps), np.zeros(jumps)
+    parts, shares, chances = np.zeros(jumps), np.zeros(jumps), np.empty(jumps)
     for k in range(jumps):
-        odds[k] = belief.jump_chance[k] / (1.001 - belief.jump_chance[k])
         for chance, scale in ((1 - _RARE_JUMP, 1.0), (_RARE_JUMP, _RARE_JUMP_SIZE)):
-            widened = variance + (scale * reach[k]) ** 2
+            widened = variance + scale**2 * by_event[k]
             part = odds[k] * chance * _normal(miss, widened)
             parts[k] += part
             precision += part / widened
             shares[k] += part / widened * scale**2
         total += parts[k]
         all_odds += odds[k]
-    chances = np.empty(jumps)
     for k in range(jumps):
-        # Against the other explanations together, so that a jump with no bearing keeps its odds.
+        # Against the other explanations together, so that an event with no bearing keeps its odds.
         for_it = parts[k] * (all_odds - odds[k])
         chances[k] = for_it / (for_it + total - parts[k] + 1e-300)
         shares[k] /= precision + 1e-300
@@ -301,32 +322,22 @@ def _weigh_jumps(belief: Belief, reach: Array, miss: float, variance: float) -> 
 
 @compiled
 def _take_jumps(
-    belief: Belief, reach: Array, miss: float, mixture: _Mixture, measured: int, sound: float
+    drift: Drift, belief: Belief, reach: Array, mixture: _Mixture, sound: float
 ) -> None:
     """Move into the spread as much of each jump as a miss bears out, and extend `reach` to match.
 
-    `measured` is the jump whose parameter was measured itself, or −1. `sound` is the chance that
-    the measurement was not mistyped.
+    `sound` is the chance that the measurement was not mistyped.
     """
-    columns = belief.columns
-    for k in range(len(belief.jump_chance)):
-        before, after = belief.jump_chance[k], mixture.chances[k]
-        borne_out = 1.0 if k == measured else max(1 - before / (after + 1e-300), 0.0)
-        still_open = 0.0 if k == measured else min(before, after)
-        belief.jump_chance[k] = sound * still_open + (1 - sound) * before
-        share = math.sqrt(sound * borne_out * mixture.shares[k])
-        if share < 1e-3:
-            continue
-        column = _new_column(belief)
-        reach[column] = share * reach[k]
-        for row in range(len(columns)):
-            columns[row, column] = share * columns[row, k]
-        if k == measured:
-            # When it came is unknown, so its effect on the profile is known only to about a half.
+    for k in range(len(drift.event)):
+        before, after = belief.jump_chance[k], mixture.chances[drift.event[k]]
+        borne_out = max(after - before, 0.0) / (1.001 - before)
+        belief.jump_chance[k] = sound * after * (1 - borne_out) + (1 - sound) * before
+        share = math.sqrt(sound * borne_out * mixture.shares[drift.event[k]])
+        if share > 0.01:
             column = _new_column(belief)
-            jump = sound * after * miss * reach[k] / (1 + reach[k] ** 2)
-            for row in range(belief.profile_rows):
-                columns[row, column] = 0.5 * jump * columns[row, k]
+            reach[column] = share * reach[k]
+            for row in range(len(belief.columns)):
+                belief.columns[row, column] = share * belief.columns[row, k]
 
 
 @compiled
@@ -386,7 +397,82 @@ def _standard_deviations(belief: Belief, reach: Array) -> Array:
 
 
 @compiled
-def _measure(
+def _absorb(
+    drift: Drift,
+    belief: Belief,
+    innovation: _Innovation,
+    reach: Array,
+    slip_chance: float,
+    learning: bool,
+    results: Results,
+    m: int,
+) -> bool:
+    """Take in measurement `m`, as far as it is sound. Returns whether it probably is."""
+    miss, side, jumps = innovation.miss, innovation.side, len(drift.event)
+    counted = jumps if learning else belief.first_spread
+    variance = 1 + _squares(reach, counted, belief.in_use[0])
+    mixture = _weigh_jumps(drift, belief, reach, miss, variance)
+    density = _score(miss, side, variance)[0] if side else mixture.density
+    slip = slip_chance * innovation.mistyped_density
+    density = (1 - slip_chance) * density * innovation.density_scale + slip
+    sound = 1 - slip / density
+    if side == 0:
+        _take_jumps(drift, belief, reach, mixture, sound)
+
+    _, score, curvature = _score(miss, side, 1 + _squares(reach, counted, belief.in_use[0]))
+    results.log_density[m], results.mistyped[m] = math.log(density), 1 - sound
+    results.score[m], results.curvature[m] = score, curvature
+    for a in range(len(results.gradient)):
+        results.gradient[a] += sound * score * reach[jumps + a]
+        weight = sound * curvature * reach[jumps + a]
+        for b in range(len(results.gradient)):
+            results.information[a, b] += weight * reach[jumps + b]
+    _update(belief, reach, sound * score, sound * curvature, learning)
+    return sound > 0.5
+
+
+@compiled
+def _measure_inputs(
+    drift: Drift, sources: Sources, schedule: Schedule, step: int, belief: Belief, results: Results
+) -> None:
+    """Take in one moment's strengths and feed, which settle whether those have jumped."""
+    state, columns, size = belief.state, belief.columns, belief.profile_rows
+    jumps, measurements = len(drift.event), range(schedule.first[step], schedule.first_assay[step])
+    settled = np.zeros(jumps)
+    for m in measurements:
+        for k in range(jumps):
+            settled[drift.event[k]] += drift.jumping[k] == sources.parameter[schedule.source[m]]
+    for k in range(jumps):
+        if settled[drift.event[k]]:
+            _allow_jump(drift, belief, k, drift.announced[k])
+    before, effects = state.copy(), columns[:size, :jumps].copy()
+
+    for m in measurements:
+        source, reach = schedule.source[m], np.zeros((1, columns.shape[1]))
+        row, sd = size + sources.parameter[source], sources.absolute[source]
+        miss = schedule.value[m] - state[row]
+        if belief.misses[source]:  # two in a row are a change, not a slip
+            _add_doubt(belief, row, abs(miss))
+        _make_room(belief, jumps)
+        add_row(reach, 0, 1 / sd, columns, row)
+        innovation = _Innovation(miss / sd, 0, 0.0, 1 / sd, _MISTYPED_INPUT_DENSITY)
+        chance, learning = sources.mistyped[source], schedule.learning[step]
+        sound = _absorb(drift, belief, innovation, reach[0], chance, learning, results, m)
+        belief.misses[source] = 0 if sound else belief.misses[source] + 1
+
+    # When a jump came is unknown, so its effect on the profile is known only to about a half.
+    _make_room(belief, 1)
+    column = _new_column(belief)
+    for k in range(jumps):
+        if settled[drift.event[k]]:
+            row, belief.jump_chance[k] = size + drift.jumping[k], 0.0
+            jump = (state[row] - before[row]) / drift.jump_size[k]
+            for row in range(size):
+                columns[row, column] += 0.5 * jump * effects[row, k]
+
+
+@compiled
+def _measure_assays(
     cascade: Cascade,
     drift: Drift,
     sources: Sources,
@@ -395,70 +481,41 @@ def _measure(
     belief: Belief,
     results: Results,
 ) -> None:
-    """Take in one moment's measurements, one at a time."""
-    state, columns, jumps = belief.state, belief.columns, len(belief.jump_chance)
-    size, n_assayed = cascade.n_stages * len(cascade.extracted), len(sources.assayed.stage)
+    """Take in one moment's assays, one at a time."""
+    state, columns, size = belief.state, belief.columns, belief.profile_rows
     logits, slopes = observe(cascade, state, belief.pumps, sources.assayed, len(columns))
     logit_sd, before = _standard_deviations(belief, np.dot(slopes, columns)), state.copy()
-    learning = schedule.learning[step]
+    for m in range(schedule.first_assay[step], schedule.first[step + 1]):
+        source, reach = schedule.source[m], np.zeros((1, columns.shape[1]))
+        results.expected[m], results.expected_sd[m] = logits[source], logit_sd[source]
+        offset, misses = sources.parameter[source], belief.misses[source]
+        if misses >= 2 and misses & (misses - 1) == 0:
+            # Slips seldom come in a row, so the plant may be far from where the filter has it.
+            # This is tried after 2, 4, 8, … misses, so that a broken sample point does little harm.
+            add_shapes(cascade, belief, 3, 1.0)
+            _add_doubt(belief, size + ORGANIC_BIAS, 0.02)
+        _make_room(belief, len(drift.event))
 
-    for m in range(schedule.first[step], schedule.first[step + 1]):
-        source, value = schedule.source[m], schedule.value[m]
-        parameter, misses = sources.parameter[source], belief.misses[source]
-        absolute = sources.absolute[source] * schedule.stated[m]
-        measured, reach = -1, np.zeros((1, columns.shape[1]))
-        if source < n_assayed:
-            if misses >= 2 and misses & (misses - 1) == 0:
-                # Slips seldom come in a row: the plant may be far from where the filter has it.
-                add_shapes(cascade, belief, 3, 1.0)
-                _add_doubt(belief, size + ORGANIC_BIAS, 0.02)
-            _make_room(belief, 2 * jumps)
-            results.expected[m], results.expected_sd[m] = logits[source], logit_sd[source]
-            logit = logits[source]
-            for row in range(len(columns)):
+        logit = logits[source]
+        for row in range(len(columns)):
+            if slopes[source, row]:
                 logit += slopes[source, row] * (state[row] - before[row])
-                if slopes[source, row]:
-                    add_row(reach, 0, slopes[source, row], columns, row)
-            variance = _squares(reach[0], belief.first_spread, belief.in_use[0])
-            innovation = _assay_innovation(
-                value, schedule.side[m], logit, variance, absolute, sources.relative[source]
-            )
-            scale_row(reach, 0, innovation.per_logit)
-            miss = innovation.miss
-            if parameter >= 0:
-                add_row(reach, 0, 1.0, columns, size + parameter)
-                miss -= state[size + parameter]
-        else:
-            if misses:  # two in a row are a change, not a slip
-                _add_doubt(belief, size + parameter, abs(value - state[size + parameter]))
-            _make_room(belief, 2 * jumps)
-            add_row(reach, 0, 1 / absolute, columns, size + parameter)
-            miss = (value - state[size + parameter]) / absolute
-            innovation = _Innovation(miss, 0, 0.0, 1 / absolute, 0.2)
-            for k in range(jumps):
-                measured = k if drift.jumping[k] == parameter else measured
-
-        counted = jumps if learning else belief.first_spread
-        variance = 1 + _squares(reach[0], counted, belief.in_use[0])
-        mixture = _weigh_jumps(belief, reach[0], miss, variance)
-        density = _score(miss, innovation.side, variance)[0] if innovation.side else mixture.density
-        slip = sources.mistyped[source] * innovation.mistyped_density
-        density = (1 - sources.mistyped[source]) * density * innovation.density_scale + slip
-        sound = 1 - slip / density
-        belief.misses[source] = misses + 1 if sound < 0.5 else 0
-        if innovation.side == 0:
-            _take_jumps(belief, reach[0], miss, mixture, measured, sound)
-
-        variance = 1 + _squares(reach[0], counted, belief.in_use[0])
-        _, score, curvature = _score(miss, innovation.side, variance)
-        results.log_density[m], results.mistyped[m] = math.log(density), 1 - sound
-        results.score[m], results.curvature[m] = score, curvature
-        for a in range(len(results.gradient)):
-            results.gradient[a] += sound * score * reach[0, jumps + a]
-            weight = sound * curvature * reach[0, jumps + a]
-            for b in range(len(results.gradient)):
-                results.information[a, b] += weight * reach[0, jumps + b]
-        _update(belief, reach[0], sound * score, sound * curvature, learning)
+                add_row(reach, 0, slopes[source, row], columns, row)
+        innovation = _assay_innovation(
+            schedule.value[m],
+            schedule.side[m],
+            logit,
+            _squares(reach[0], belief.first_spread, belief.in_use[0]),
+            sources.absolute[source] * schedule.stated[m],
+            sources.relative[source],
+            state[size + offset] if offset >= 0 else 0.0,
+        )
+        scale_row(reach, 0, innovation.per_logit)
+        if offset >= 0:
+            add_row(reach, 0, 1.0, columns, size + offset)
+        chance, learning = sources.mistyped[source], schedule.learning[step]
+        sound = _absorb(drift, belief, innovation, reach[0], chance, learning, results, m)
+        belief.misses[source] = 0 if sound else misses + 1
 
 
 @compiled
@@ -490,8 +547,10 @@ def run(
         if schedule.hours[step] > 0:
             pumps = schedule.pumps[step]
             _predict(cascade, drift, now, pumps, schedule.hours[step], schedule.records[step])
-        if schedule.first[step + 1] > schedule.first[step]:
-            _measure(cascade, drift, sources, schedule, step, now, results)
+        if schedule.first_assay[step] > schedule.first[step]:
+            _measure_inputs(drift, sources, schedule, step, now, results)
+        if schedule.first[step + 1] > schedule.first_assay[step]:
+            _measure_assays(cascade, drift, sources, schedule, step, now, results)
         if schedule.reported[step]:
             logits, slopes = observe(cascade, now.state, now.pumps, outputs, len(now.columns))
             sd = _standard_deviations(now, np.dot(slopes, now.columns))

@@ -1,7 +1,7 @@
 """A running cascade's digital twin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from reelib.cascade.case import beta_columns, chain, cut_index, numbers
-from reelib.cascade.kernels.kalman import Belief
-from reelib.cascade.twin import advice, priors, review
-from reelib.cascade.twin.filter import Filter, Innovations
+from reelib.cascade.quantities import is_quantity
+from reelib.cascade.twin import advice, notes, priors, review
+from reelib.cascade.twin.filter import Filter
 from reelib.cascade.twin.fitting import fit_twin
-from reelib.cascade.twin.history import (
-    FLOWS,
-    HOUR,
-    History,
-    as_timestamps,
-    read_history,
-    read_times,
-)
+from reelib.cascade.twin.follower import Follower, Present
+from reelib.cascade.twin.history import FLOWS, History, highest_flows_of, read_history, read_times
 from reelib.cascade.twin.model import Layout, TwinModel
 from reelib.estimator import all_or_nothing, one_thread
 from reelib.io.state import from_plain, to_plain
@@ -30,26 +24,6 @@ from reelib.io.state import from_plain, to_plain
 MAX_STAGES = 300
 MAX_VALUES = 200_000_000  # rows × outputs in `track`
 LEAST_ASSAY_TIMES = 6
-HIGHEST_FLOW = 5  # times a flow's 90th percentile; a record above that is a slip or a spike
-CHECKPOINT_HOURS = (
-    24  # before the log's end, since late assays and corrections land in the last day
-)
-
-
-@dataclass(frozen=True)
-class _Checkpoint:
-    """The filter part of the way through a log, so that a longer log need not start again."""
-
-    model: TwinModel
-    history: History
-    time: int
-    belief: Belief
-    innovations: Innovations
-
-    def serves(self, model: TwinModel, history: History) -> bool:
-        if model is not self.model or history.end < self.time:
-            return False
-        return history.until(self.time).equals(self.history)
 
 
 class CascadeTwin(BaseEstimator):
@@ -116,7 +90,7 @@ class CascadeTwin(BaseEstimator):
         self.efficiency = efficiency
         self.meter_bias = meter_bias
         self.assay_noise = assay_noise
-        self._checkpoint: _Checkpoint | None = None
+        self._follower: Follower | None = None
 
     @all_or_nothing
     @one_thread
@@ -126,13 +100,12 @@ class CascadeTwin(BaseEstimator):
         read_times(log)
         elements = chain([*log, *(self.betas or ())], need_betas=False, order=self.order)
         extracted = elements[cut_index(elements, self.extracted) :]
-        history = read_history(log, elements)
+        unused = [name for name in log if is_quantity(name) and log[name].isna().all()]
+        highest_flows = highest_flows_of(log)
+        history = read_history(log.drop(columns=unused), elements, highest_flows)
         if not history.running.any():
-            raise ValueError("the log has no row by which feed, organic and scrub are all flowing")
-        highest_flows = HIGHEST_FLOW * np.quantile(history.flows[history.running], 0.9, axis=0)
-        history = read_history(log, elements, highest_flows)
-        measured = history.measurements
-        assay_times = len(np.unique(measured.time[measured.source < len(history.assays)]))
+            raise ValueError("the log has no row in which the feed and the organic both flow")
+        assay_times = len(np.unique(history.measurements.time[history.is_assay]))
         if assay_times < LEAST_ASSAY_TIMES:
             raise ValueError(
                 f"the log has assays, such as aqueous_25, at {assay_times} times; a fit needs at "
@@ -170,19 +143,20 @@ class CascadeTwin(BaseEstimator):
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage is {coverage}; it must lie between 0 and 1, such as 0.9")
-        filter, times = self._filter(log), read_times(log)
+        history, times = self._history(log), read_times(log)
+        filter = self._follower_of(history).filter
         if outputs is None:
-            outputs = [*filter.history.assays, *self.model_.assays, *self.model_.layout.products]
+            outputs = [*history.columns.assays, *self.model_.assays, *self.model_.layout.products]
         outputs = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
         if len(log) * len(outputs) > MAX_VALUES:
             raise ValueError(
                 f"{len(log):,} rows × {len(outputs)} outputs is past the limit of {MAX_VALUES:,}"
             )
-        estimates = filter.follow(times.max(), moments=times, outputs=outputs).estimates
+        estimates = filter.follow(history, times.max(), moments=times, outputs=outputs).estimates
         columns = {"time": log["time"]}
         for k, name in enumerate(outputs):
             logits, noise = estimates.logits[:, k], filter.noise(name)
-            absolute = noise.absolute * filter.history.stated_at(name, times)
+            absolute = noise.absolute * history.stated_at(name, times)
             low, high = review.assay_interval(
                 logits, estimates.sd[:, k], absolute, noise.relative, coverage
             )
@@ -193,6 +167,7 @@ class CascadeTwin(BaseEstimator):
             }
         return pd.DataFrame(columns, index=log.index)
 
+    @one_thread
     def advise(
         self,
         log: pd.DataFrame,
@@ -222,43 +197,35 @@ class CascadeTwin(BaseEstimator):
             `organic_l_min` and `scrub_l_min` are meter readings to three digits, for the last
             recorded `feed_l_min`. `feasible` says that the plan reaches and holds the purity, and
             that the log backs this: both products are assayed, and the assays agree with the twin.
-            `on_specification`, `aqueous_purity` and `organic_purity` describe the plant at `time`.
-            If nothing is changed, it stays on specification for about `hours_left`, and nine times
-            in ten for `hours_left_at_least`; infinity means over 30 days. On the plan, it is there
-            to stay after `hours_to_specification`. `note` holds the conditions.
+            `on_specification`, `aqueous_purity` and `organic_purity` describe the plant at the
+            log's last record. If nothing is changed, it stays on specification for about
+            `hours_left`; infinity means over 30 days. On the plan, it is there to stay after
+            `hours_to_specification`. `note` holds the conditions.
         """
-        found = self.plan(log, purity, organic_l_min_limits, scrub_l_min_limits, shift_hours)
-        row = {field.name: getattr(found, field.name) for field in fields(found)}
-        del row["plan"], row["limits"]
-        return pd.DataFrame([row])
+        present = self.present(log)
+        limits = (organic_l_min_limits, scrub_l_min_limits)
+        found = advice.advise(present, purity, limits, shift_hours)
+        doubts = notes.doubts(present, log)
+        outcome = notes.outcome(found, all(pair is not None for pair in limits), bool(doubts))
+        row = {
+            "organic_l_min": found.plan.flows[0, 0],
+            "scrub_l_min": found.plan.flows[0, 1],
+            "feasible": found.holds and not doubts,
+            "hours_left": found.hours_left,
+            "hours_to_specification": found.hours_to_specification,
+            "on_specification": found.hours_left > 0,
+            "aqueous_purity": found.purities_now[0],
+            "organic_purity": found.purities_now[1],
+            "feed_l_min": found.feed_l_min,
+            "note": " ".join([*doubts, *outcome, *notes.conditions(present, found, purity)]),
+        }
+        return pd.DataFrame({name: np.array([value]) for name, value in row.items()}, copy=False)
 
-    @one_thread
-    def plan(
-        self,
-        log: pd.DataFrame,
-        purity: float = 0.999,
-        organic_l_min_limits: Sequence[float] | None = None,
-        scrub_l_min_limits: Sequence[float] | None = None,
-        shift_hours: float = 8.0,
-    ) -> advice.Advice:
-        """As `advise`, as an object that also holds the later shifts' flows and impurities."""
-        if not 0.5 < purity < 1:
-            raise ValueError(f"purity is {purity}; give a mole fraction below 1, such as 0.999")
-        if not 0.1 <= shift_hours <= 168:
-            raise ValueError(f"shift_hours is {shift_hours}; give from 0.1 to 168, such as 8")
-        filter = self._filter(log)
-        belief, innovations = self._to_the_end(filter)
-        return advice.advise(
-            filter,
-            belief,
-            review.forecasts(filter, innovations, log),
-            time=as_timestamps([filter.history.end], log)[0],
-            purity=purity,
-            limits_given=(organic_l_min_limits, scrub_l_min_limits),
-            shift_hours=shift_hours,
-        )
+    def present(self, log: pd.DataFrame) -> Present:
+        """The filter at the log's end. After a first call, only what the log has gained is run."""
+        history = self._history(log)
+        return self._follower_of(history).to_the_end(history)
 
-    @one_thread
     def forecasts(self, log: pd.DataFrame) -> pd.DataFrame:
         """Give a row for each assay, beside what the twin expected just before it came.
 
@@ -266,15 +233,18 @@ class CascadeTwin(BaseEstimator):
         with its 90 % range from `low` to `high`, the miss in standard `deviations`, and whether
         the assay is `suspect`, and so was set aside as mistyped.
         """
-        filter = self._filter(log)
-        return review.forecasts(filter, self._to_the_end(filter)[1], log)
+        present = self.present(log)
+        return review.forecasts(present.filter, present.history, present.innovations, log)
 
     def disagreements(self, log: pd.DataFrame) -> pd.DataFrame:
         """Give the periods in which a `column`'s assays kept to one `side` of the twin.
 
         Each has `since`, `until`, and whether it is `ongoing` at the log's end.
         """
-        return review.disagreements(self.forecasts(log))
+        present = self.present(log)
+        periods = review.disagreements(present.history, present.innovations, log)
+        names = [field.name for field in fields(review.Disagreement)]
+        return pd.DataFrame(map(asdict, periods), columns=names).astype({"ongoing": bool})
 
     @one_thread
     def meter_biases(self, log: pd.DataFrame) -> pd.DataFrame:
@@ -283,8 +253,9 @@ class CascadeTwin(BaseEstimator):
         The plant feels only the flows' net effect, so one meter's bias is far less sure than the
         three together. It includes any error in the calibration of its stream's strength.
         """
-        times = read_times(log)
-        estimates = self._filter(log).follow(times.max(), moments=times).estimates
+        history, times = self._history(log), read_times(log)
+        filter = self._follower_of(history).filter
+        estimates = filter.follow(history, times.max(), moments=times).estimates
         columns = {"time": log["time"]}
         for name, bias, sd in zip(FLOWS, estimates.biases.T, estimates.bias_sd.T, strict=True):
             for part, deviations in (("predicted", 0.0), ("low", -1.645), ("high", 1.645)):
@@ -319,7 +290,7 @@ class CascadeTwin(BaseEstimator):
         """The fields of `twin.model.TwinModel`.
 
         They are `layout`, `fixed`, `covariance`, `inputs`, `assay_noise`, `noise_by_kind`,
-        `readings`, `mistyped`, `disturbances`, `known_bias` and `fitted_until`.
+        `readings`, `mistyped`, `disturbances`, `known_bias`, `fitted_until` and `misfit`.
         """
         check_is_fitted(self)
         return dict(to_plain(self.model_))
@@ -331,27 +302,18 @@ class CascadeTwin(BaseEstimator):
         twin.model_ = from_plain(TwinModel, state)
         return twin
 
-    def _filter(self, log: pd.DataFrame) -> Filter:
-        check_is_fitted(self)
+    def _history(self, log: pd.DataFrame) -> History:
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
         layout = self.model_.layout
-        return Filter(self.model_, read_history(log, layout.elements, layout.highest_flows))
+        return read_history(log, layout.elements, layout.highest_flows)
 
-    def _to_the_end(self, filter: Filter) -> tuple[Belief, Innovations]:
-        """Filter the whole history, from the last checkpoint if the log up to it is unchanged."""
-        history, step = filter.history, self.model_.layout.step_minutes * HOUR // 60
-        time = max((history.end - CHECKPOINT_HOURS * HOUR) // step * step, history.start)
-        old = self._checkpoint
-        if old and old.time <= time and old.serves(self.model_, history):
-            found = filter.follow(time, since=(old.time, old.belief))
-            innovations = old.innovations.followed_by(found.innovations)
-        else:
-            found = filter.follow(time)
-            innovations = found.innovations
-        self._checkpoint = _Checkpoint(
-            self.model_, history.until(time), time, found.belief, innovations
-        )
-        rest = filter.follow(history.end, since=(time, found.belief))
-        return rest.belief, innovations.followed_by(rest.innovations)
+    def _follower_of(self, history: History) -> Follower:
+        old = self._follower
+        if old and old.filter.model is self.model_ and old.filter.columns == history.columns:
+            return old
+        self._follower = Follower(Filter(self.model_, history.columns))
+        return self._follower
 
     def _check_stages(self) -> None:
         whole = int | np.integer
@@ -380,7 +342,7 @@ class CascadeTwin(BaseEstimator):
         )
         _check_each("betas", known.betas, names, 1, 1e4)
         _check_each("meter_bias", known.meter_bias, FLOWS, -0.5, 0.5)
-        _check_each("assay_noise", known.assay_noise, history.assays, 0, 1)
+        _check_each("assay_noise", known.assay_noise, history.columns.assays, 0, 1)
         if isinstance(self.efficiency, Mapping):
             _check_each("efficiency", self.efficiency, range(1, self.n_stages + 1), 0, 1)
         elif self.efficiency is not None and not 0 < self.efficiency <= 1:

@@ -8,14 +8,14 @@ import numpy as np
 from reelib.cascade.kernels import balances, kalman
 from reelib.cascade.kernels.kalman import Belief
 from reelib.cascade.quantities import Quantities
-from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, History
+from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, Columns, History
 from reelib.cascade.twin.model import AssayNoise, TwinModel
 
 # All assumed. They say what is plausible before any data; the sizes of the drifts are fitted.
 BIAS_SD = 0.015  # of a flow meter that nobody has calibrated
 KNOWN_BIAS_SD = 0.001
 BIAS_DAYS, POWER_DAYS, OFFSET_DAYS = 90, 15, 10  # how long each takes to forget its past
-METER_JUMPS_PER_DAY, METER_JUMP = 0.005, 0.01  # as when a meter is cleaned or replaced
+METER_JUMP = 0.01  # as when a meter is cleaned or replaced
 POWER_JUMPS_PER_DAY, POWER_JUMP = 0.002, 0.03  # as when a mixer fails
 SHARED_ERROR = 0.5  # of a reading's stated sd: the calibration's, which readings have in common
 MISTYPED_INPUTS = 0.01
@@ -24,7 +24,7 @@ DEFAULT_NOISE = {
     "product": AssayNoise(absolute=1e-6, relative=0.1),
     "reading": AssayNoise(absolute=1.0, relative=0.001),
 }
-LOOKS_PER_STEP = 8  # a row between steps gets the estimate from at most this part of a step before
+LOOKS_PER_STEP = 16  # a row between steps gets the estimate from at most this part of a step before
 _BIASES = [balances.FEED_BIAS, balances.ORGANIC_BIAS, balances.SCRUB_BIAS]
 _POWERS = [balances.EXTRACTION_POWER, balances.SCRUB_POWER]
 
@@ -63,6 +63,15 @@ class Innovations:
     score: np.ndarray
     curvature: np.ndarray
 
+    @property
+    def deviations(self) -> np.ndarray:
+        """Each miss in standard deviations."""
+        return self.score / np.sqrt(self.curvature + 1e-300)
+
+    @property
+    def suspect(self) -> np.ndarray:
+        return self.mistyped > 0.5
+
     def followed_by(self, later: "Innovations") -> "Innovations":
         names = [field.name for field in fields(self)]
         return Innovations(*(np.append(getattr(self, n), getattr(later, n)) for n in names))
@@ -86,14 +95,17 @@ class Filter:
     root of their covariance by default, and none for the likelihood alone.
     """
 
-    def __init__(self, model: TwinModel, history: History, slopes: np.ndarray | None = None):
+    def __init__(
+        self, model: TwinModel, columns: Columns, slopes: np.ndarray | None = None
+    ) -> None:
         layout = model.layout
-        self.model, self.history = model, history
+        self.model, self.columns = model, columns
+        self._wanted: dict[tuple[str, ...], balances.Wanted] = {}
         self.slopes = _root(model.covariance) if slopes is None else slopes
         n = len(layout.elements)
         self._inputs = [balances.FEED_STRENGTH, balances.LOADING, balances.ACID]
         self._inputs += range(balances.FEED, balances.FEED + n)
-        self._offsets = balances.FEED + n + np.arange(len(history.with_stated_sd))
+        self._offsets = balances.FEED + n + np.arange(len(columns.readings))
         self.cascade = balances.Cascade(
             n_stages=layout.n_stages,
             feed_stage=layout.feed_stage - 1,
@@ -112,13 +124,15 @@ class Filter:
 
     def wanted(self, names: Sequence[str]) -> balances.Wanted:
         """Named quantities, as the compiled code takes them."""
-        named = self.quantities(names)
-        inside, outside = named.inside.astype(float), named.outside.astype(float)
-        return balances.Wanted(named.phase.copy(), named.stage.copy(), inside, outside)
+        if (key := tuple(names)) not in self._wanted:
+            named = self.quantities(names)
+            inside, outside = named.inside.astype(float), named.outside.astype(float)
+            self._wanted[key] = balances.Wanted(named.phase, named.stage, inside, outside)
+        return self._wanted[key]
 
     def kind(self, name: str) -> str:
         """Whether an assay is of a "stage", of a "product", or a "reading" with its own sd."""
-        if name in self.history.with_stated_sd:
+        if name in self.columns.readings:
             return "reading"
         is_product = self.quantities([name]).is_product(self.cascade.n_stages)[0]
         return "product" if is_product else "stage"
@@ -140,15 +154,15 @@ class Filter:
         profile = feed - 5.0 * (above != cascade.extracted)
         state = np.concatenate([profile.ravel(), drift.mean, model.fixed.to_numpy()])
 
-        rank = cascade.fixed + 12 + 3 * n  # more changed no estimate on the virtual plants
-        spare = 2 * jumps + 2 * (cascade.fixed + kalman.MISFIT_SHAPES) + 3 * n
+        rank = cascade.fixed + 8 + n  # more changed no estimate on the virtual plants
+        spare = jumps + cascade.fixed + kalman.MISFIT_SHAPES + 2 * n
         rows = len(state) if slopes else size + cascade.fixed
         columns = np.zeros((rows, jumps + slopes + rank + spare))
         if slopes:
             columns[size + cascade.fixed :, jumps : jumps + slopes] = self.slopes
         pumps = model.layout.usual_flows.astype(float)
         for hours in model.holdup_hours * np.geomspace(0.02, 10, 12):
-            balances.advance(cascade, state, columns, pumps, hours, True)
+            balances.advance(cascade, state, columns, pumps, hours, True, state)
 
         doubts = self._first_doubts(state[:size].reshape(n_stages, n) - feed)
         first = jumps + slopes
@@ -161,7 +175,7 @@ class Filter:
             rank=rank,
             in_use=np.array([first + doubts.shape[1]]),
             jump_chance=np.zeros(jumps),
-            misses=np.zeros(len(self.history.sources), int),
+            misses=np.zeros(len(self.columns.sources), int),
             pumps=pumps,
         )
         kalman.add_shapes(cascade, belief, 1, 2.0)
@@ -170,6 +184,7 @@ class Filter:
 
     def follow(
         self,
+        history: History,
         until: int,
         since: tuple[int, Belief] | None = None,
         moments: np.ndarray | None = None,
@@ -180,7 +195,7 @@ class Filter:
         Steps end at each measurement and on a fixed clock. A moment between two is reached by a
         step aside, so that asking for one estimate never changes another.
         """
-        history, step = self.history, self.model.layout.step_minutes * HOUR // 60
+        step = self.model.layout.step_minutes * HOUR // 60
         start, belief = (since[0], copy(since[1])) if since else (history.start, self.start())
         times = history.measurements.time
         taken = slice(
@@ -188,6 +203,7 @@ class Filter:
             np.searchsorted(times, until, side="right"),
         )
         measured = history.measurements.take(taken)
+        input_times = measured.time[measured.source >= len(self.columns.assays)]
         clock = np.arange(start // step + 1, until // step + 1) * step
         nodes = np.unique(np.concatenate([[start, until], clock, measured.time]))
         looks = np.zeros(0, int)
@@ -199,6 +215,8 @@ class Filter:
         starts = nodes[np.maximum(np.searchsorted(nodes, ends) - 1, 0)]
         reported = np.isin(ends, looks)
         records = np.searchsorted(history.flow_times, [starts, ends])
+        first = np.append(np.searchsorted(measured.time, ends), len(measured.time))
+        inputs = np.bincount(np.searchsorted(ends, input_times), minlength=len(ends))
         schedule = kalman.Schedule(
             hours=(ends - starts) / HOUR,
             pumps=history.mean_flows(starts, ends),
@@ -206,7 +224,8 @@ class Filter:
             aside=~np.isin(ends, nodes),
             reported=reported,
             learning=ends > self.model.fitted_until,
-            first=np.append(np.searchsorted(measured.time, ends), len(measured.time)),
+            first=first,
+            first_assay=first[:-1] + inputs,
             source=measured.source,
             value=measured.value,
             side=measured.side,
@@ -216,8 +235,18 @@ class Filter:
         estimates = done.estimates.take(np.searchsorted(ends[reported], looks))
         return Pass(done.belief, estimates, done.innovations, done.gradient, done.information)
 
+    def logits(self, belief: Belief, outputs: Sequence[str]) -> np.ndarray:
+        """The outputs as the belief has them."""
+        wanted, rows = self.wanted(outputs), belief.profile_rows
+        return balances.observe(self.cascade, belief.state, belief.pumps, wanted, rows)[0]
+
     def forecast(
-        self, belief: Belief, hours: np.ndarray, pumps: np.ndarray, outputs: Sequence[str]
+        self,
+        belief: Belief,
+        hours: np.ndarray,
+        pumps: np.ndarray,
+        outputs: Sequence[str],
+        only_last: bool = False,
     ) -> Estimates:
         """Estimate after each of these steps at its flows, with no further measurement."""
         steps, none = len(hours), np.zeros(0)
@@ -226,9 +255,10 @@ class Filter:
             pumps=np.array(np.broadcast_to(pumps, (steps, 3)), float, order="C"),
             records=np.full(steps, 8),  # set flows are about as sure as a shift's mean reading
             aside=np.zeros(steps, bool),
-            reported=np.ones(steps, bool),
+            reported=np.arange(steps) >= only_last * (steps - 1),
             learning=np.zeros(steps, bool),
             first=np.zeros(steps + 1, int),
+            first_assay=np.zeros(steps, int),
             source=none.astype(int),
             value=none,
             side=none.astype(int),
@@ -249,43 +279,54 @@ class Filter:
 
     def _drift(self) -> kalman.Drift:
         model, disturbances = self.model, self.model.disturbances
-        mean, days, daily_step, jumps_per_day, jump_size = np.zeros((5, self.cascade.fixed))
+        mean, days, daily_step, jumps_per_day, announced, jump_size = np.zeros(
+            (6, self.cascade.fixed)
+        )
         days[:] = np.inf
 
         mean[_BIASES] = [model.known_bias.get(name, 0.0) for name in FLOWS]
         days[_BIASES], daily_step[_BIASES] = BIAS_DAYS, disturbances.bias_drift
-        jumps_per_day[_BIASES], jump_size[_BIASES] = METER_JUMPS_PER_DAY, METER_JUMP
+        jumps_per_day[_BIASES] = disturbances.meter_jumps_per_day
+        jump_size[_BIASES] = METER_JUMP
         days[_POWERS], daily_step[_POWERS] = POWER_DAYS, disturbances.power_drift
         jumps_per_day[_POWERS], jump_size[_POWERS] = POWER_JUMPS_PER_DAY, POWER_JUMP
         days[self._offsets] = OFFSET_DAYS
         daily_step[self._offsets] = SHARED_ERROR * np.sqrt(2 / OFFSET_DAYS)
-        for place, name in zip(self._inputs, self.history.inputs, strict=True):
+        for place, name in zip(self._inputs, self.columns.inputs, strict=True):
             series = model.inputs[name]
             factor = disturbances.strength_drift if name in STRENGTHS else disturbances.feed_drift
             mean[place], daily_step[place] = series.usual, factor * series.drift_per_root_day
-            jumps_per_day[place], jump_size[place] = series.jumps_per_day, series.jump_size
+            jumps_per_day[place] = disturbances.unannounced_jumps * series.jumps_per_day
+            announced[place] = disturbances.announced_jumps * series.jumps_per_measurement
+            jump_size[place] = series.jump_size
 
+        # A new lot changes every element at once, though a small change may pass for noise.
+        feed = self._inputs[len(STRENGTHS) :]
+        jumps_per_day[feed], announced[feed] = jumps_per_day[feed].max(), announced[feed].max()
         jumping = np.flatnonzero(jumps_per_day)
+        event = np.searchsorted(jumping, np.where(np.isin(jumping, feed), feed[0], jumping))
         return kalman.Drift(
             mean=mean,
             reversion=1 / (24 * days),
             step=daily_step / np.sqrt(24),
             jumping=jumping,
-            jump_rate=disturbances.jumps * jumps_per_day[jumping] / 24,
+            event=event,
+            jump_rate=jumps_per_day[jumping] / 24,
+            announced=announced[jumping],
             jump_size=jump_size[jumping],
             meter_noise=float(disturbances.meter_noise),
             misfit=float(disturbances.misfit / np.sqrt(24)),
         )
 
     def _sources(self) -> kalman.Sources:
-        history = self.history
-        noises = [self.noise(name) for name in history.assays]
-        noises += [AssayNoise(self.model.inputs[name].noise, 0.0) for name in history.inputs]
-        offsets = dict(zip(history.with_stated_sd, self._offsets, strict=True))
-        counts = [len(history.assays), len(history.inputs)]
+        columns = self.columns
+        noises = [self.noise(name) for name in columns.assays]
+        noises += [AssayNoise(self.model.inputs[name].noise, 0.0) for name in columns.inputs]
+        offsets = dict(zip(columns.readings, self._offsets, strict=True))
+        counts = [len(columns.assays), len(columns.inputs)]
         return kalman.Sources(
-            assayed=self.wanted(history.assays),
-            parameter=np.array([offsets.get(name, -1) for name in history.assays] + self._inputs),
+            assayed=self.wanted(columns.assays),
+            parameter=np.array([offsets.get(name, -1) for name in columns.assays] + self._inputs),
             absolute=np.array([noise.absolute for noise in noises], float),
             relative=np.array([noise.relative for noise in noises], float),
             mistyped=np.repeat([self.model.mistyped, MISTYPED_INPUTS], counts),
@@ -301,7 +342,7 @@ class Filter:
         known = self.model.known_bias
         sd[_BIASES] = [KNOWN_BIAS_SD if name in known else BIAS_SD for name in FLOWS]
         sd[_POWERS] = self.model.disturbances.power_drift * np.sqrt(POWER_DAYS / 2)
-        sd[self._inputs] = [self.model.inputs[name].spread for name in self.history.inputs]
+        sd[self._inputs] = [self.model.inputs[name].spread for name in self.columns.inputs]
         sd[self._offsets] = SHARED_ERROR
 
         tilt = np.linspace(-1, 1, n_stages)[:, None]

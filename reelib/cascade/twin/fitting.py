@@ -17,15 +17,15 @@ from scipy.special import expit
 from reelib.cascade.case import beta_columns
 from reelib.cascade.twin import priors
 from reelib.cascade.twin.filter import DEFAULT_NOISE, Filter, Innovations
-from reelib.cascade.twin.history import HOUR, History
+from reelib.cascade.twin.history import HOUR, STRENGTHS, History
 from reelib.cascade.twin.model import AssayNoise, Disturbances, Layout, TwinModel
 from reelib.cascade.twin.priors import Known, Prior
 
-FIRST_LOOK_ASSAYS = 300  # the first guess is made on the start of the log, as far as this many
+FIRST_LOOK_ASSAYS = 200  # the first guess is made on the start of the log, as far as this many
 HOLDUP_GUESSES = np.geomspace(0.03, 10, 6)  # hours of feed in a stage
 BETA_GUESSES = (1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.8, 6, 12)  # at the cut
-ROUNDS = 12
-DISTURBANCE_ROUNDS = (1, 3, 5, 8)
+ROUNDS = 10
+DISTURBANCE_ROUNDS = (1, 3, 5, 7)
 DISTURBANCE_SD = 1.0  # of the prior on each size's logarithm
 POOLED_ASSAYS = 5  # the weight, in assays, of its kind's noise on each column's
 STUDENT_DEGREES = 3  # of the prior on the stages' offsets: most are alike, and a few are weak
@@ -43,7 +43,7 @@ def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
         inputs=priors.input_series(history),
         assay_noise={},
         noise_by_kind={},
-        readings=history.with_stated_sd,
+        readings=history.columns.readings,
         mistyped=0.02,
         disturbances=replace(usual, power_drift=0.01, misfit=0.1),
         known_bias={name: float(np.log1p(bias)) for name, bias in known.meter_bias.items()},
@@ -76,7 +76,7 @@ def _innovations(models: Sequence[TwinModel], history: History) -> list[Innovati
 
     def run(model: TwinModel) -> Innovations:
         no_slopes = np.zeros((len(model.fixed), 0))
-        return Filter(model, history, no_slopes).follow(history.end).innovations
+        return Filter(model, history.columns, no_slopes).follow(history, history.end).innovations
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(run, models))
@@ -91,8 +91,8 @@ def _log_posterior(model: TwinModel, innovations: Innovations, prior: Prior) -> 
 
 def _first_noise(model: TwinModel, history: History) -> dict[str, AssayNoise]:
     """No assay is noisier than its change from one time to the next."""
-    kinds, noise = Filter(model, history), {}
-    for name in history.assays:
+    kinds, noise = Filter(model, history.columns), {}
+    for name in history.columns.assays:
         kind = kinds.kind(name)
         changes = np.abs(np.diff(history.of(name).value))
         changes = changes[changes > 0]
@@ -106,7 +106,7 @@ def _first_noise(model: TwinModel, history: History) -> dict[str, AssayNoise]:
 def _first_guess(model: TwinModel, history: History, prior: Prior) -> TwinModel:
     """Try the β at the cut, and then the holdup, over all that is plausible."""
     layout, measured = model.layout, history.measurements
-    assay_times = measured.time[measured.source < len(history.assays)]
+    assay_times = measured.time[history.is_assay]
     early = history.until(assay_times[:FIRST_LOOK_ASSAYS][-1])
     cut = beta_columns(layout.elements)[-len(layout.extracted)]
     guesses = {cut: np.log(np.log(BETA_GUESSES)), "log_holdup": np.log(HOLDUP_GUESSES)}
@@ -125,11 +125,14 @@ def _gauss_newton_step(
     """Improve the fixed parameters, in units of their priors, and find their covariance."""
     free = (prior.sd > 0).to_numpy()
     slopes = np.diag(prior.sd)[:, free]
-    found = Filter(model, history, slopes).follow(history.end)
+    found = Filter(model, history.columns, slopes).follow(history, history.end)
     deviations = ((model.fixed - prior.mean)[free] / prior.sd[free]).to_numpy()
     precision = found.information + np.eye(len(deviations))
     model = replace(model, covariance=slopes @ np.linalg.solve(precision, slopes.T))
     before = _log_posterior(model, found.innovations, prior)
+
+    if (found.gradient - deviations) @ np.linalg.solve(precision, found.gradient - deviations) < 1:
+        return model, found.innovations
 
     # Levenberg's damping, two values at a time, since two cores try both as quickly as one.
     for dampings in ((0, 3), (30, 1000)):
@@ -159,13 +162,13 @@ def _update_noise(
     model: TwinModel, history: History, innovations: Innovations, known: Known
 ) -> TwinModel:
     """Scale each noise until its scores' squares match their curvatures, as they must on average."""
-    measured, kinds = history.measurements, Filter(model, history)
+    measured, kinds = history.measurements, Filter(model, history.columns)
     sound = 1 - innovations.mistyped
-    impurity = expit(-np.abs(innovations.expected))
+    impurity = expit(innovations.expected) * expit(-innovations.expected)
     rows = []
-    for source, name in enumerate(history.assays):
+    for source, name in enumerate(history.columns.assays):
         noise, mine = kinds.noise(name), measured.source == source
-        absolute = (2 * noise.absolute * measured.stated[mine]) ** 2
+        absolute = (noise.absolute * measured.stated[mine]) ** 2
         absolute_share = absolute / (absolute + (noise.relative * impurity[mine]) ** 2)
         for part, share in (("absolute", absolute_share), ("relative", 1 - absolute_share)):
             count = np.sum(share * (sound * innovations.curvature)[mine])
@@ -176,7 +179,7 @@ def _update_noise(
     table = pd.DataFrame(rows, columns=["kind", "part", "name", "weight", "log_sd"])
 
     by_kind: dict[str, dict[str, float]] = {}
-    by_column: dict[str, dict[str, float]] = {name: {} for name in history.assays}
+    by_column: dict[str, dict[str, float]] = {name: {} for name in history.columns.assays}
     for (kind, part), group in table.groupby(["kind", "part"]):
         default = np.log(getattr(DEFAULT_NOISE[kind], part))
         pooled = (group.weight @ group.log_sd + 0.3 * default) / (group.weight.sum() + 0.3)
@@ -190,7 +193,7 @@ def _update_noise(
         part = "relative" if kind == "product" else "absolute"
         by_column[name] = asdict(DEFAULT_NOISE[kind]) | {part: sd}
 
-    is_assay = measured.source < len(history.assays)
+    is_assay = history.is_assay
     # As if one more slip had been seen in a hundred more assays. Past a tenth, the model is wrong.
     mistyped = (innovations.mistyped[is_assay].sum() + 1) / (is_assay.sum() + 100)
     return replace(
@@ -211,7 +214,9 @@ def _update_disturbances(model: TwinModel, history: History, usual: Disturbances
 
     nudges = np.vstack([np.zeros(len(sizes)), nudge * np.eye(len(sizes))])
     found = _innovations([scaled(step) for step in nudges], history)
-    base, *nudged = (innovations.log_density for innovations in found)
+    # The feed's own assays are left out: many and sharp, they would outvote those of the stages.
+    counted = history.measurements.source < len(history.columns.assays) + len(STRENGTHS)
+    base, *nudged = (innovations.log_density[counted] for innovations in found)
     scores = (np.array(nudged) - base) / nudge
     outer = scores @ scores.T
     # A forward difference is the slope half a nudge along.
@@ -219,7 +224,8 @@ def _update_disturbances(model: TwinModel, history: History, usual: Disturbances
     step = np.linalg.solve(outer + np.eye(len(sizes)) / DISTURBANCE_SD**2, gradient).clip(-1.5, 1.5)
 
     steps = [0.4 * step, step]
-    densities = [i.log_density for i in _innovations([scaled(step) for step in steps], history)]
+    found = _innovations([scaled(step) for step in steps], history)
+    densities = [innovations.log_density[counted] for innovations in found]
     steps, densities = [0 * step, *steps], [base, *densities]
     posteriors = [
         density.sum() - 0.5 * np.sum((deviations + step / DISTURBANCE_SD) ** 2)

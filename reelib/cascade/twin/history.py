@@ -1,7 +1,7 @@
 """A log as the filter takes it: flows that hold until the next record, and timed measurements."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,16 @@ HOUR = 3_600_000  # times are whole milliseconds since 1970, so that equal momen
 MAX_YEARS = 20
 TRACE = 1e-5  # stands for an element that the feed's assay did not find
 UNSTATED_SD = 0.01  # assumed, for a reading before any has stated its own
-STOPPED = 0.05  # of the usual feed flow; assumed to be below any rate that a plant is run at
+# Times a flow's 90th percentile; both assumed. A record above the first is a slip or a spike, and
+# no plant is run below the second.
+HIGHEST_FLOW, STOPPED = 5, 0.05
 
 
 @dataclass(frozen=True)
 class Measurements:
     """Values in order of time, with a moment's strengths and feed before its assays.
 
-    `source` is a place in `History.sources`. A strength or a feed fraction is held as its
+    `source` is a place in `Columns.sources`. A strength or a feed fraction is held as its
     logarithm. `side` is −1 for "<value" and 1 for ">value". `stated` is a reading's own standard
     deviation, and 1 in a column that has none.
     """
@@ -41,21 +43,28 @@ class Measurements:
 
 
 @dataclass(frozen=True)
+class Columns:
+    """What a log measures. `readings` are the assays that state their own standard deviation."""
+
+    assays: tuple[str, ...]
+    readings: tuple[str, ...]
+    inputs: tuple[str, ...]
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.assays + self.inputs
+
+
+@dataclass(frozen=True)
 class History:
-    """What a log records. `flows` has a row of `FLOWS` for each of `flow_times`."""
+    """What a log records. For each of `flow_times`: a row of `FLOWS`, and whether the plant ran."""
 
     start: int
     flow_times: np.ndarray
     flows: np.ndarray
-    assays: tuple[str, ...]
-    with_stated_sd: tuple[str, ...]
-    inputs: tuple[str, ...]
+    running: np.ndarray
+    columns: Columns
     measurements: Measurements
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        """The names of all that is measured."""
-        return self.assays + self.inputs
 
     @property
     def end(self) -> int:
@@ -63,14 +72,13 @@ class History:
         return int(max([self.start, *self.flow_times[-1:], *self.measurements.time[-1:]]))
 
     @property
-    def running(self) -> np.ndarray:
-        """For each record of the flows, whether feed and organic were both flowing."""
-        highest = np.quantile(self.flows, 0.9, axis=0) if len(self.flows) else np.zeros(3)
-        return (self.flows > STOPPED * highest)[:, :2].all(axis=1)
+    def is_assay(self) -> np.ndarray:
+        """For each measurement, whether it is of a stage rather than of the feed or a strength."""
+        return self.measurements.source < len(self.columns.assays)
 
     def of(self, name: str) -> Measurements:
         """One column's measurements."""
-        return self.measurements.take(self.measurements.source == self.sources.index(name))
+        return self.measurements.take(self.measurements.source == self.columns.sources.index(name))
 
     def until(self, time: int) -> "History":
         """The records that bear on the plant's state at this time."""
@@ -80,20 +88,22 @@ class History:
             self,
             flow_times=self.flow_times[flows],
             flows=self.flows[flows],
+            running=self.running[flows],
             measurements=self.measurements.take(measured),
         )
 
     def equals(self, other: "History") -> bool:
         """Whether both hold the same records of the same columns."""
         mine, theirs = (
-            [h.start, h.sources, h.with_stated_sd, h.flow_times, h.flows, *astuple(h.measurements)]
-            for h in (self, other)
+            [history.flow_times, history.flows, *vars(history.measurements).values()]
+            for history in (self, other)
         )
-        return all(map(np.array_equal, mine, theirs))
+        alike = self.start == other.start and self.columns == other.columns
+        return alike and all(map(np.array_equal, mine, theirs))
 
     def stated_at(self, name: str, times: np.ndarray) -> np.ndarray:
         """The standard deviation that a reading last stated by each time, or 1 for an assay."""
-        if name not in self.with_stated_sd:
+        if name not in self.columns.readings:
             return np.ones(len(times))
         readings = self.of(name)
         earlier = np.searchsorted(readings.time, times, side="right")
@@ -103,15 +113,15 @@ class History:
         """The mean flows over each period. Before the first record, the plant stands still."""
         if not len(self.flows):
             return np.zeros((len(ends), 3))
-        held = np.diff(self.flow_times)[:, None] * self.flows[:-1]
-        totals = np.vstack([np.zeros(3), held.cumsum(axis=0)])
-
-        def total_at(times: np.ndarray) -> np.ndarray:
-            last = np.maximum(np.searchsorted(self.flow_times, times) - 1, 0)
-            since = np.maximum(times - self.flow_times[last], 0)
-            return totals[last] + since[:, None] * self.flows[last]
-
-        return (total_at(ends) - total_at(starts)) / np.maximum(ends - starts, 1)[:, None]
+        first = max(np.searchsorted(self.flow_times, starts[0]) - 1, 0)
+        times, flows = self.flow_times[first:], self.flows[first:]
+        # Each period is summed by itself, so that its mean does not depend on where a run began.
+        edges = np.union1d(times, np.append(starts, ends))
+        record = np.searchsorted(times, edges, side="right") - 1
+        lengths = np.append(np.diff(edges), 0) * (record >= 0)
+        periods = np.searchsorted(edges, np.column_stack([starts, ends]).ravel())
+        totals = np.add.reduceat(lengths[:, None] * flows[record], periods)[::2]
+        return totals / np.maximum(ends - starts, 1)[:, None]
 
 
 def read_times(log: pd.DataFrame) -> np.ndarray:
@@ -120,16 +130,17 @@ def read_times(log: pd.DataFrame) -> np.ndarray:
         raise TypeError(f"log is a {type(log).__name__}; give a DataFrame, as read_log returns")
     if "time" not in log or log.empty:
         raise ValueError("the log needs a column time, and at least one row")
-    times = log["time"]
+    times = given = log["time"]
     if not pd.api.types.is_datetime64_any_dtype(times):
         times = pd.to_datetime(times.astype(str), format="ISO8601", errors="coerce", utc=True)
-    if pd.api.types.is_numeric_dtype(log["time"]) or times.isna().any():
-        row = int(times.isna().to_numpy().argmax())
+    milliseconds = times.array.as_unit("ms").asi8
+    unread = (milliseconds == pd.NaT.value) | pd.api.types.is_numeric_dtype(given)
+    if unread.any():
+        row = int(unread.argmax())
         raise ValueError(
-            f"row {log.index[row]}, column time: '{log['time'].iloc[row]}' is not a moment such "
+            f"row {log.index[row]}, column time: '{given.iloc[row]}' is not a moment such "
             "as 2026-03-01 08:00"
         )
-    milliseconds = pd.DatetimeIndex(times).as_unit("ms").asi8
     if np.ptp(milliseconds) > MAX_YEARS * 8766 * HOUR:
         raise ValueError(
             f"column time: it runs from {times.min():%F} to {times.max():%F}, past the limit of "
@@ -145,99 +156,119 @@ def as_timestamps(milliseconds: Any, like: pd.DataFrame) -> pd.DatetimeIndex:
     return moments.tz_localize("UTC").tz_convert(zone) if zone else moments
 
 
-def read_history(
-    log: pd.DataFrame, elements: Sequence[str], highest_flows: np.ndarray | None = None
-) -> History:
+def highest_flows_of(log: pd.DataFrame) -> np.ndarray:
+    """The most that each meter can credibly read."""
+    _require_flows(list(log))
+    highest = []
+    for name, flow in zip(FLOWS, read_assays(log[list(FLOWS)]).values.T, strict=True):
+        if not np.any(flow > 0):
+            raise ValueError(f"column {name}: it has no flow above zero")
+        highest.append(HIGHEST_FLOW * np.quantile(flow[flow > 0], 0.9))
+    return np.array(highest)
+
+
+def _require_flows(headers: list[str]) -> None:
+    if missing := [name for name in FLOWS if name not in headers]:
+        raise ValueError(f"the log has no column {missing[0]}; it needs {', '.join(FLOWS)}")
+
+
+def read_history(log: pd.DataFrame, elements: Sequence[str], highest_flows: np.ndarray) -> History:
     """Check a log and take it apart. A flow above `highest_flows` counts as not recorded."""
     times = read_times(log)
-    order = np.argsort(times, kind="stable")
-    if np.any(np.diff(times) < 0):
+    if np.any(times[1:] < times[:-1]):
+        order = np.argsort(times, kind="stable")
         log, times = log.iloc[order], times[order]
-    if missing := [name for name in FLOWS if name not in log]:
-        raise ValueError(f"the log has no column {missing[0]}; it needs {', '.join(FLOWS)}")
-    for name in set(feed_elements(list(log))) - set(elements):
+    headers = [str(name) for name in log.columns.tolist()]
+    _require_flows(headers)
+    for name in set(feed_elements(headers)) - set(elements):
         if np.nansum(numbers(log, [f"feed_{name}"])) > 0:
             raise ValueError(f"column feed_{name}: the twin knows only {', '.join(elements)}")
 
-    flow_times, flows = _read_flows(log, times, highest_flows)
-    assays = tuple(str(name) for name in log if is_quantity(name) and log[name].notna().any())
-    with_stated_sd = tuple(name for name in assays if f"{name}_sd" in log)
-    inputs = STRENGTHS + tuple(f"feed_{name}" for name in elements)
+    assays = tuple(name for name in headers if is_quantity(name))
+    readings = tuple(name for name in assays if f"{name}_sd" in headers)
+    columns = Columns(assays, readings, STRENGTHS + tuple(f"feed_{name}" for name in elements))
+    values, sides = _read_numbers(log, headers, FLOWS + columns.inputs + assays)
+    flows, values, sides = values[: len(FLOWS)], values[len(FLOWS) :], sides[len(FLOWS) :]
+    recorded, flows, running = _held_flows(flows, log.index, highest_flows)
 
-    read = read_assays(log[list(assays)])
-    _check_shares(read.values, assays)
-    stated = np.ones(read.values.shape)
-    for name in with_stated_sd:
-        stated[:, assays.index(name)] = _read_stated_sd(log, name)
-    logs = _read_inputs(log, inputs)
-    values = np.hstack([read.values, logs])
-    rows, sources = np.nonzero(np.isfinite(values))
-    measurements = Measurements(
+    place, rows = np.nonzero(np.isfinite(values))
+    found = Measurements(
         time=times[rows],
-        source=sources,
-        value=values[rows, sources],
-        side=np.hstack([read.side, np.zeros(logs.shape, int)])[rows, sources],
-        stated=np.hstack([stated, np.ones(logs.shape)])[rows, sources],
+        source=(place + len(assays)) % len(values),
+        value=values[place, rows],
+        side=sides[place, rows],
+        stated=np.ones(len(rows)),
     )
-    measurements = measurements.take(np.lexsort([sources < len(assays), measurements.time]))
-    return History(int(times[0]), flow_times, flows, assays, with_stated_sd, inputs, measurements)
+    _check_shares(found, columns)
+    for name in readings:
+        mine = found.source == assays.index(name)
+        found.stated[mine] = _read_stated_sd(log, name)[rows[mine]]
+    found = _with_inputs_as_logarithms(found, columns, log.index[rows])
+    found = found.take(np.argsort(found.time, kind="stable"))
+    return History(int(times[0]), times[recorded], flows, running, columns, found)
 
 
-def _read_numbers(log: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
-    """The columns as numbers, blank where absent. A bound counts as its limit."""
-    values = np.full((len(log), len(names)), np.nan)
-    present = [name for name in names if name in log]
-    values[:, [names.index(name) for name in present]] = read_assays(log[present]).values
-    return values
-
-
-def _read_flows(
-    log: pd.DataFrame, times: np.ndarray, highest: np.ndarray | None
+def _read_numbers(
+    log: pd.DataFrame, headers: list[str], names: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    flows = _read_numbers(log, FLOWS)
+    """Values and sides of bounds, shaped (name, row), and blank where a column is absent."""
+    values = np.full((len(names), len(log)), np.nan)
+    sides = np.zeros(values.shape, int)
+    present = [k for k, name in enumerate(names) if name in headers]
+    if twice := [name for name in names if headers.count(name) > 1]:
+        raise ValueError(f"column {twice[0]} appears twice")
+    read = read_assays(log.take([headers.index(names[k]) for k in present], axis=1))
+    values[present], sides[present] = read.values.T, read.side.T
+    return values, sides
+
+
+def _held_flows(
+    flows: np.ndarray, labels: pd.Index, highest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that record a flow, all three flows in each, and whether the plant ran."""
+    stopped = STOPPED / HIGHEST_FLOW * highest[:, None]
     # A meter at rest may read a little below zero.
-    scale = np.nan_to_num(flows).max(axis=0) if highest is None else highest
-    for row, k in np.argwhere(flows < -STOPPED * scale)[:1]:
-        raise ValueError(f"row {log.index[row]}, column {FLOWS[k]}: {flows[row, k]:g} is negative")
-    if highest is not None:
-        flows[flows > highest] = np.nan
-    held = pd.DataFrame(flows).ffill().to_numpy()
-    recorded = np.isfinite(flows).any(axis=1) & np.isfinite(held).all(axis=1)
-    return times[recorded], np.maximum(held[recorded], 0)
+    for k, row in zip(*np.nonzero(flows < -stopped), strict=True):
+        raise ValueError(f"row {labels[row]}, column {FLOWS[k]}: {flows[k, row]:g} is negative")
+    given = flows <= highest[:, None]
+    last = np.maximum.accumulate(np.where(given, np.arange(flows.shape[1]), -1), axis=1)
+    recorded = np.flatnonzero(given.any(axis=0) & (last.min(axis=0) >= 0))
+    held = np.maximum([flow[rows[recorded]] for flow, rows in zip(flows, last, strict=True)], 0)
+    return recorded, held.T, (held > stopped)[:2].all(axis=0)
 
 
-def _read_inputs(log: pd.DataFrame, inputs: Sequence[str]) -> np.ndarray:
-    """The strengths and the feed's fractions, as logarithms, each where it is news."""
-    values = _read_numbers(log, inputs)
-    strengths, feed = np.split(values, [len(STRENGTHS)], axis=1)
-    for row, k in np.argwhere(values < 0)[:1]:
-        raise ValueError(
-            f"row {log.index[row]}, column {inputs[k]}: {values[row, k]:g} is negative"
-        )
-    _check_shares(feed, inputs[len(STRENGTHS) :])
-    strengths[strengths == 0] = np.nan  # written during a stop
-    feed[np.nansum(feed, axis=1) == 0] = np.nan
-    feed[:] = np.maximum(feed, TRACE)
-    for column in values.T:
-        # A value that is copied down the sheet was measured only once.
-        rows = np.flatnonzero(np.isfinite(column))
-        column[rows[1:][np.diff(column[rows]) == 0]] = np.nan
-    return np.log(values)
+def _with_inputs_as_logarithms(
+    found: Measurements, columns: Columns, labels: pd.Index
+) -> Measurements:
+    """Take the logarithm of each strength and feed fraction that is news, and drop the rest."""
+    is_input = found.source >= len(columns.assays)
+    for k in np.flatnonzero(is_input & (found.value < 0))[:1]:
+        name = columns.sources[found.source[k]]
+        raise ValueError(f"row {labels[k]}, column {name}: {found.value[k]:g} is negative")
+    # A value that is copied down the sheet was measured only once.
+    copied = np.append(False, (np.diff(found.value) == 0) & (np.diff(found.source) == 0))
+    is_strength = found.source < len(columns.assays) + len(STRENGTHS)
+    written_in_a_stop = is_strength & (found.value == 0)
+    value = np.where(is_input, np.log(np.maximum(found.value, TRACE)), found.value)
+    news = ~(is_input & (copied[: len(value)] | written_in_a_stop))
+    return replace(found, value=value).take(news)
 
 
 def _read_stated_sd(log: pd.DataFrame, name: str) -> np.ndarray:
     """A reading's own standard deviations. A row without one takes the last before it."""
-    sd = _read_numbers(log, [f"{name}_sd"])[:, 0]
+    sd = numbers(log, [f"{name}_sd"])[:, 0]
     for row in np.flatnonzero(sd <= 0)[:1]:
         raise ValueError(f"row {log.index[row]}, column {name}_sd: {sd[row]:g} is not positive")
     return pd.Series(sd).ffill().fillna(UNSTATED_SD).to_numpy()
 
 
-def _check_shares(values: np.ndarray, names: Sequence[str]) -> None:
+def _check_shares(found: Measurements, columns: Columns) -> None:
     """One value above 1 is a slip, which the filter sets aside. Many are another unit."""
-    too_large = (values > 1.5).sum(axis=0)
-    for k in np.flatnonzero(too_large > np.isfinite(values).sum(axis=0) / 4 + 1)[:1]:
-        raise ValueError(
-            f"column {names[k]}: it reaches {np.nanmax(values[:, k]):g}, so it does not hold mole "
-            f"fractions; give its unit to read_log, as in '{names[k]} (%)'"
-        )
+    counts = np.bincount(found.source)
+    too_large = np.bincount(found.source, found.value > 1.5)
+    for source in np.flatnonzero(too_large > counts / 4 + 1):
+        if (name := columns.sources[source]) not in STRENGTHS:
+            raise ValueError(
+                f"column {name}: it reaches {found.value[found.source == source].max():g}, so it "
+                f"does not hold mole fractions; give its unit to read_log, as in '{name} (%)'"
+            )

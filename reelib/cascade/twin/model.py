@@ -68,6 +68,7 @@ class InputSeries:
     noise: float
     drift_per_root_day: float
     jumps_per_day: float
+    jumps_per_measurement: float
     jump_size: float
 
 
@@ -93,17 +94,24 @@ class Disturbances:
     bias_drift, power_drift, misfit
         Change in a day of each meter's bias, of each section's ln β (relative), and of the
         profile's logits beyond what the balances explain.
-    strength_drift, feed_drift, jumps
-        Factors on the drift and the rate of jumps that each `InputSeries` shows by itself.
+    meter_jumps_per_day
+        How often each meter's bias changes at once.
+    strength_drift, feed_drift
+        Factors on the drift that each `InputSeries` shows by itself.
+    announced_jumps, unannounced_jumps
+        Factors on its rate of jumps: those that come with their assay, as a new lot may, and those
+        that come at any time and are found by the next assay.
     """
 
     meter_noise: float = 0.003
     bias_drift: float = 0.001
     power_drift: float = 0.003
     misfit: float = 0.02
+    meter_jumps_per_day: float = 0.005
     strength_drift: float = 1.0
     feed_drift: float = 1.0
-    jumps: float = 1.0
+    announced_jumps: float = 0.5
+    unannounced_jumps: float = 0.5
 
 
 @dataclass(frozen=True)
@@ -127,6 +135,8 @@ class TwinModel:
     fitted_until
         The end of the log that was fitted, in milliseconds since 1970. Later assays still refine
         the fixed parameters as the filter meets them.
+    misfit
+        Empty, or why the balances do not describe the log.
     """
 
     layout: Layout
@@ -140,6 +150,7 @@ class TwinModel:
     disturbances: Disturbances
     known_bias: dict[str, float]
     fitted_until: int
+    misfit: str = ""
 
     @property
     def assays(self) -> list[str]:

@@ -30,8 +30,8 @@ STAGE_OFFSET_SD = 0.6  # of a stage's logit of efficiency, as the scale of a Stu
 # Measured medians in P507: the `equilibria` of the book's outside checks. Other pairs start at 2.
 _BETAS = {"beta_Ce_La": 2.5, "beta_Pr_Ce": 2.44, "beta_Nd_Pr": 1.39}
 _LOG_LOG_BETA_SD = {"measured": 0.35, "other": 0.6}
-_STEP_MINUTES = (2, 10, 30, 60, 120)  # each divides a day, and into eight looks of whole seconds
-_LEAST_STEPS = 200
+_STEP_MINUTES = (4, 20, 60, 120, 240)  # each divides a shift
+_LEAST_STEPS = 120
 _MAD_TO_SD = 1.4826
 
 
@@ -64,8 +64,7 @@ def fixed_prior(layout: Layout, history: History, known: Known) -> Prior:
         table.loc[name] = np.log(np.log(_BETAS.get(name, 2.0))), sd
     for name, phase in zip(layout.products, ("aqueous", "organic"), strict=True):
         # A floor can only be found if it starts within sight of the purest assays.
-        if name in history.assays:
-            values = history.of(name).value
+        if name in history.columns.assays and len(values := history.of(name).value):
             impurity = values if phase == "aqueous" else 1 - values
             purest = np.clip(np.quantile(impurity, 0.1), 1e-6, 0.02)
             table.loc[f"logit_{phase}_bypass", "mean"] = np.log(0.05 * purest)
@@ -87,7 +86,7 @@ def fixed_prior(layout: Layout, history: History, known: Known) -> Prior:
 
 
 def step_minutes(history: History) -> int:
-    """The filter's longest step: two hours, or less for a log of under a few weeks."""
+    """The filter's longest step: four hours, or less for a log of under a few weeks."""
     minutes = 60 * (history.end - history.start) / HOUR / _LEAST_STEPS
     return max(step for step in _STEP_MINUTES if step <= max(minutes, _STEP_MINUTES[0]))
 
@@ -103,7 +102,7 @@ def meter_noise(history: History) -> float:
 def input_series(history: History) -> dict[str, InputSeries]:
     """Each strength's and feed fraction's behaviour, from its own measurements."""
     series = {}
-    for name in history.inputs:
+    for name in history.columns.inputs:
         measured = history.of(name)
         if name in STRENGTHS and not len(measured.value):
             raise ValueError(f"the log has no {name}; give it in at least one row")
@@ -117,12 +116,12 @@ def _series(measured: Measurements, usual_jump: float) -> InputSeries:
     A change without a jump has variance 2 noise² + drift², and covariance −noise² with the next.
     """
     if not len(measured.value):
-        return InputSeries(np.log(TRACE), 1.0, 0.1, 0.01, 0.01, usual_jump)
+        return InputSeries(np.log(TRACE), 1.0, 0.1, 0.01, 0.01, 0.1, usual_jump)
     usual = float(np.median(measured.value))
     spread = float(np.hypot(_MAD_TO_SD * np.median(np.abs(measured.value - usual)), usual_jump))
     changes, days = np.diff(measured.value), np.diff(measured.time) / (24 * HOUR)
     if len(changes) < 8 or not days.sum():
-        return InputSeries(usual, spread, usual_jump / 6, usual_jump / 6, 0.1, usual_jump)
+        return InputSeries(usual, spread, usual_jump / 6, usual_jump / 6, 0.1, 0.1, usual_jump)
 
     # 0.524 is the normal's quantile for the smallest 40 %, which leaves room for many jumps.
     scale = np.quantile(np.abs(changes), 0.4) / 0.524
@@ -139,5 +138,6 @@ def _series(measured: Measurements, usual_jump: float) -> InputSeries:
         noise=float(scale * np.sqrt(noise_share)),
         drift_per_root_day=float(drift),
         jumps_per_day=float(len(jumps) / max(days.sum(), 10)),
+        jumps_per_measurement=len(jumps) / len(changes),
         jump_size=float(1.2 * np.median(jumps)),
     )

@@ -1,15 +1,18 @@
 """How the assays and the twin have got on: intervals, suspects, disagreements, and weak stages."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+from reelib.cascade.kernels import compiled
 from reelib.cascade.twin.filter import Filter, Innovations
-from reelib.cascade.twin.history import as_timestamps
-from reelib.cascade.twin.model import AssayNoise, TwinModel
+from reelib.cascade.twin.history import History, as_timestamps
+from reelib.cascade.twin.model import TwinModel
 
-# Page's CUSUM on the standardised innovations, each held to ±3 so that slips cannot trip it. With
-# these values, sound assays trip it about once in 10,000 (simulated), and three wild ones in a row do.
+# In standard deviations. Each miss is clipped, so that one or two slips raise no alarm and three
+# in a row do. Siegmund's formula gives one false alarm in about 50,000 sound assays.
 CUSUM_ALLOWANCE, CUSUM_ALARM, CUSUM_CLIP = 1.0, 5.0, 3.0
 WEAK = 0.9  # of the median stage's efficiency
 
@@ -19,68 +22,89 @@ def assay_interval(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The range of a new assay: the estimate's own and the noise's, added in quadrature."""
     z, shares = ndtri((1 + coverage) / 2), expit(logits)
-    slope = 1 / np.hypot(2 * absolute, relative * shares)
-    slope += 1 / np.hypot(2 * absolute, relative * (1 - shares))
-    noise = z / slope
+    noise = z * np.hypot(absolute, relative * shares * (1 - shares))
     below = np.hypot(shares - expit(logits - z * sd), noise)
     above = np.hypot(expit(logits + z * sd) - shares, noise)
     return np.maximum(shares - below, 0), np.minimum(shares + above, 1)
 
 
-def forecasts(filter: Filter, innovations: Innovations, log: pd.DataFrame) -> pd.DataFrame:
+def forecasts(
+    filter: Filter, history: History, innovations: Innovations, log: pd.DataFrame
+) -> pd.DataFrame:
     """A row for each assay, beside what the twin expected just before it came."""
-    history = filter.history
-    measured = history.measurements.take(slice(len(innovations.expected)))
-    noises = [filter.noise(name) for name in history.assays]
-    noises += [AssayNoise(1.0, 1.0)] * len(history.inputs)
-    absolute = np.array([noise.absolute for noise in noises])[measured.source] * measured.stated
-    relative = np.array([noise.relative for noise in noises])[measured.source]
+    measured = history.measurements
     low, high = assay_interval(
-        innovations.expected, innovations.expected_sd, absolute, relative, coverage=0.9
+        innovations.expected,
+        innovations.expected_sd,
+        absolute=filter.sources.absolute[measured.source] * measured.stated,
+        relative=filter.sources.relative[measured.source],
+        coverage=0.9,
     )
     table = pd.DataFrame(
         {
             "time": as_timestamps(measured.time, log),
-            "column": np.array(history.sources)[measured.source],
+            "column": np.array(history.columns.sources)[measured.source],
             "assay": measured.value,
             "bound": np.array(["<", "", ">"])[measured.side + 1],
             "predicted": expit(innovations.expected),
             "low": low,
             "high": high,
-            "deviations": innovations.score / np.sqrt(innovations.curvature + 1e-300),
-            "suspect": innovations.mistyped > 0.5,
+            "deviations": innovations.deviations,
+            "suspect": innovations.suspect,
         }
     )
-    return table[measured.source < len(history.assays)].reset_index(drop=True)
+    return table[history.is_assay].reset_index(drop=True)
 
 
-def disagreements(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """The periods in which a column's assays kept missing the twin on one side."""
-    periods = []
-    for column, assays in forecasts.groupby("column", sort=False):
-        times = pd.DatetimeIndex(assays.time)
-        deviations = assays.deviations.clip(-CUSUM_CLIP, CUSUM_CLIP).to_numpy()
-        for sign, side in ((1, "above"), (-1, "below")):
-            for first, peak, ongoing in _alarms(sign * deviations):
-                periods.append((column, side, times[first], times[peak], ongoing))
-    table = pd.DataFrame(periods, columns=["column", "side", "since", "until", "ongoing"])
-    return table.astype({"ongoing": bool}).sort_values("since", ignore_index=True)
+@dataclass(frozen=True)
+class Disagreement:
+    """A period in which a column's assays kept to one side, "above" or "below", of the twin."""
+
+    column: str
+    side: str
+    since: pd.Timestamp
+    until: pd.Timestamp
+    ongoing: bool
 
 
-def _alarms(deviations: np.ndarray) -> list[tuple[int, int, bool]]:
-    """For each alarm of the one-sided CUSUM: its first and last miss, and whether it still holds."""
-    alarms, total, first, last, alarmed = [], 0.0, 0, 0, False
-    for k, excess in enumerate((deviations - CUSUM_ALLOWANCE).tolist()):
-        if total == 0:
-            first = k
-        # The sum is capped, so that an alarm clears soon after its cause does.
-        total = min(max(total + excess, 0.0), CUSUM_ALARM)
-        if total == CUSUM_ALARM:
-            last, alarmed = k, True
-        if alarmed and total == 0:
-            alarms.append((first, last, False))
-            alarmed = False
-    return alarms + [(first, last, True)] * alarmed
+def disagreements(
+    history: History, innovations: Innovations, log: pd.DataFrame, only_ongoing: bool = False
+) -> list[Disagreement]:
+    """The alarms of Page's two-sided CUSUM, on each column's standardised innovations."""
+    measured, periods = history.measurements, []
+    deviations = innovations.deviations.clip(-CUSUM_CLIP, CUSUM_CLIP)
+    for sign, side in ((1, "above"), (-1, "below")):
+        alarms = _alarms(measured.source, sign * deviations, len(history.columns.assays))
+        for first, last, ongoing in alarms:
+            if ongoing or not only_ongoing:
+                column = history.columns.assays[measured.source[first]]
+                since, until = as_timestamps(measured.time[[first, last]], log)
+                periods.append(Disagreement(column, side, since, until, ongoing))
+    return sorted(periods, key=lambda period: period.since)
+
+
+@compiled
+def _alarms(
+    sources: np.ndarray, deviations: np.ndarray, n_assays: int
+) -> list[tuple[int, int, bool]]:
+    """For each alarm of the one-sided CUSUM: its first and last miss, and whether it holds yet."""
+    alarms = []
+    for source in range(n_assays):
+        total, first, last = 0.0, 0, -1
+        for k in range(len(sources)):
+            if sources[k] != source:
+                continue
+            if total == 0:
+                first = k
+            # The sum is capped, so that an alarm clears soon after its cause does.
+            total = min(max(total + deviations[k] - CUSUM_ALLOWANCE, 0.0), CUSUM_ALARM)
+            if total == CUSUM_ALARM:
+                last = k
+            if total == 0 and last >= first:
+                alarms.append((first, last, False))
+        if total > 0 and last >= first:
+            alarms.append((first, last, True))
+    return alarms
 
 
 def efficiencies(model: TwinModel, width: int) -> pd.DataFrame:
