@@ -34,6 +34,7 @@ parts:
     chapters:
       - file: book/control/readings
       - file: book/control/unsteady
+      - file: book/control/estimation
       - file: book/control/loop
   - caption: Your own data
     chapters:

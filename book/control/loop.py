@@ -7,26 +7,24 @@
 # ---
 
 # %% [markdown]
-# # The loop
+# # Holding the purity
 #
-# Can photos keep a cascade on specification? In simulation, yes. We run a Pr/Nd plant for
-# {glue:text}`days` days, with a biased flow meter and a change of feed that the controller is not
-# told about. With fixed set points, {glue:text}`fixed:.0%` of the product misses its purity. With
-# photos read by `ColorSensor`, {glue:text}`sensor:.1%` does. The paper's MRAB-CNN gives
-# {glue:text}`network:.1%`, and assays that arrive eight hours late {glue:text}`late:.1%`: a cascade
-# is slow enough to forgive a rough or a late reading, unless its stages are small.
+# Can the twin run a plant, and what is that worth? In simulation, it keeps a Pr/Nd cascade on
+# specification for {glue:text}`twin_on:.1%` of the hours, with {glue:text}`twin_organic:.0%` more
+# organic than the least that the plant could use. A well-tuned operator manages
+# {glue:text}`pi_on:.1%`, with {glue:text}`pi_organic:.0%` more. With no feedback, it is
+# {glue:text}`fixed_on:.0%`. Photos can stand in for the laboratory's stage assays, and give
+# {glue:text}`photos_on:.1%`.
 #
-# This chapter joins the book's parts: the virtual plant runs in time, the virtual bench photographs
-# its samples, a photo model reads them, and the hybrid model turns the readings into a flow.
+# This chapter joins the book's parts: the mass-action plant runs in time, the virtual bench
+# photographs its samples, the colour sensor reads them, and the twin turns readings into flows.
 # Everything is **simulated**, and none of it has been tried on a real plant.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-seeds = 6
-days = 10
-holdup = 0.5  # hours of feed held in each stage
-period = 2  # hours between samples
 purity = 0.995
+seeds = 3
+days = 30
 
 # %% tags=["hide-input"]
 from book import kit
@@ -34,347 +32,346 @@ from book import kit
 kit.start()
 
 import tempfile
-from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from book.kit import diagram
-from book.kit.control import PLANT, POINT, fitted
-from reelib.cascade import advise, reconcile, simulate_dynamics
-from reelib.cascade.readings import best_stages
-from reelib.photo import MRABCNN, ColorSensor, VirtualBench
-from reelib.plots import COLORS, GREEN, GREY, INK
+from reelib.cascade import CascadeTwin
+from reelib.photo import ColorSensor
+from reelib.plots import BLUE, GREY, INK, ORANGE, PURPLE
+from reelib.virtual import Laboratory, RunningPlant, VirtualBench
 
 if quick:
-    seeds, days = 2, 1
+    seeds, days = 1, 1
 
 # %% [markdown]
-# ## The plant and its set points
+# ## The plant
 #
-# The plant is that of [readings](readings.ipynb): 60 stages, a feed of 75% Nd, worn mixers, and
-# chemistry that the model has not been told about. Both products must be 99.5% pure. We fit the
-# hybrid model, and ask it for the least extractant that gives 0.4 times the allowed impurity, so
-# that the front has some room. It also chooses three stages to sample.
+# We take the harder cut, Pr from Nd in 60 stages, because those two have colours that a camera can
+# read. Both products must be {glue:text}`purity:.1%` pure. The meters drift, and the feed and the
+# throughput change, as in [why a plant is never steady](unsteady.ipynb). The laboratory assays
+# three stages each shift and both products each day, and its results come eight hours late.
 
 # %%
-hybrid = fitted(rows=100 if quick else 1000)
-advice = advise(hybrid, pd.DataFrame([POINT]), purity=1 - 0.4 * (1 - purity))
-set_point = advice[list(POINT)]
-stages = sorted(best_stages(hybrid, set_point, count=3).stage)
-kit.say(
-    f"The set points are S = {advice.extractant[0]:.4f} and W = {advice.scrub[0]:.4f}, and the "
-    f"samples come from stages {stages[0]}, {stages[1]} and {stages[2]}."
+stages = ["aqueous_15", "aqueous_27", "aqueous_42"]
+plant = RunningPlant(
+    n_stages=60,
+    ore={"Pr": 0.25, "Nd": 0.75},
+    betas={"beta_Nd_Pr": 1.5},
+    extracted=("Nd",),
+    laboratory=Laboratory(stages, delay_hours=8),
 )
 
 # %% [markdown]
-# Each run starts at steady state, and then two things go wrong. From the first hour, the scrub's
-# meter reads 0.5% high or low. At some time from the second day to the fourth, the feed's Nd rises
-# or falls by 2 to 6 points. Each seed draws its own pair of upsets, which every strategy then
-# meets.
+# The twin learns from one history of this plant under its usual operator. Every test below is on
+# other histories, with other meter biases and other feeds. In each, the usual operator runs the
+# first week and then hands over.
+
+# %%
+history = plant.run(days=6 if quick else 45, seed=100).log
+twin = CascadeTwin(n_stages=60, extracted=("Nd",), feed_stage=30).fit(history)
+handover = 7
+
+# %% [markdown]
+# ## Two things to decide
+#
+# There are two flows to set, and they do two jobs. Their *difference* is the export, which fills or
+# drains the tank and so moves the front. Their *size* decides how steep the profile is, and so how
+# pure the two products can be at once. More flow buys purity, and costs acid and base.
+#
+# The usual answer is a **proportional-integral** (PI) rule for the first, and a fixed, safe value
+# for the second. With $e$ the sampled stages' mean excess of Nd over their targets, and $z$ the
+# feed's last assay, the export is
+#
+# $$ f = z + G \left( e + \frac{1}{T} \int e \, dt \right) $$
+#
+# To be fair to it, we give it the true plant's balanced profile for its targets, and tune it by
+# trial on the true plant, which no real operator could. We try several gains $G$ and times $T$.
+# Then we lower the scrub for as long as 99% of hours stay on specification, in histories kept for
+# tuning.
 
 
 # %%
-def upset(seed: int) -> dict[str, float]:
-    rng = np.random.default_rng(seed)
-    bias, change = rng.choice([-1, 1], 2) * [0.005, rng.uniform(0.02, 0.06)]
-    return {"bias": bias, "change": change, "hour": rng.uniform(24, 96)}
+def pi_trial(scrub: float, gain: float, reset_days: float, seed: int) -> pd.Series:
+    operator = replace(plant, scrub=scrub).operator(gain=gain, reset_days=reset_days)
+    hours = plant.run(handover + days, operator, seed=seed, handover_day=handover).hours
+    return hours[["organic_purity", "aqueous_purity"]].min(axis=1)[hours.day >= handover]
 
 
-upsets = pd.DataFrame(map(upset, range(seeds)))
-
-# %% [markdown]
-# ## Three ways to read a sample
-#
-# Both photo models are calibrated once, on the same 78 assayed samples from past operation, as many
-# as the photo paper had. Their total concentration varies, and the photos are JPEG files with the
-# bench's bubbles, glare and lamp drift.
-
-# %%
-rng, folder = np.random.default_rng(100), tempfile.TemporaryDirectory()
-bench = VirtualBench(size=(320, 240))
+# %% tags=["hide-input"]
+tuning_seeds = range(100, 100 + seeds)
+scrub = 0.9 * plant.usual_scrub
+settings = [(1.5, 5)] if quick else list(product([0.7, 1.5, 3], [3, 8]))
+worst = {it: min(pi_trial(scrub, *it, seed).min() for seed in tuning_seeds) for it in settings}
+gain, reset_days = max(worst, key=worst.get)
 
 
-def photograph(samples: pd.DataFrame) -> pd.DataFrame:
-    strength = rng.uniform(0.8, 1.2, len(samples))
-    return bench.photograph(samples.assign(total_mol_l=strength), folder.name, rng.integers(2**31))
+def holds(scrub: float) -> bool:
+    purities = pd.concat([pi_trial(scrub, gain, reset_days, seed) for seed in tuning_seeds])
+    return (purities >= purity).mean() >= 0.99
 
 
-past = pd.DataFrame({"stage": rng.integers(1, 61, 78)})
-past["nd_percent"] = 100 * PLANT.profiles(PLANT.cases(78, 1)).aqueous[range(78), past.stage - 1, 1]
-standards, assays = photograph(past), past.nd_percent + rng.normal(0, 0.1, 78)
-sensor = ColorSensor().fit(standards, assays)
-network = MRABCNN(epochs=2 if quick else 350).fit(standards, assays)
+low, scrub = 0.6 * plant.usual_scrub, 1.2 * plant.usual_scrub
+for _ in range(1 if quick else 6):
+    middle = (low + scrub) / 2
+    low, scrub = (low, middle) if holds(middle) else (middle, scrub)
+kit.say(
+    f"The best tuning is G = {gain:g} and T = {reset_days:g} days, with a scrub of {scrub:.2f} "
+    "moles per mole of feed."
+)
 
 # %% [markdown]
-# A reader turns samples into a table that `reconcile` accepts. `ColorSensor` states its own
-# uncertainty. MRAB-CNN does not, so we give it 1.5 points. The laboratory is good to 0.1 points,
-# and samples as often as the camera does: its only handicap is the delay. A refused photo is a
-# blank reading.
-
-
-# %%
-def camera(model: ColorSensor | MRABCNN) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    return lambda samples: samples.join(model.predict_table(photograph(samples))).assign(sd=1.5)
-
-
-def laboratory(samples: pd.DataFrame) -> pd.DataFrame:
-    noise = rng.normal(0, 0.1, len(samples))
-    return samples.assign(nd_percent_predicted=samples.nd_percent + noise, sd=0.1)
-
-
-# %% [markdown]
-# ## The controller
+# ## Planning ahead
 #
-# `reconcile` and `advise` assume a steady state, and a plant in an upset is not in one. A front
-# that has moved by two stages looks like a tiny, settled drift, when it is really the beginning of
-# a large one. So the controller takes from `reconcile` only what is true at any time, the profile,
-# and sums it to the Nd **inventory** $I$. As in [the cascade in time](../cascade/dynamics.ipynb),
-# that is the level of a tank:
-#
-# $$ \frac{dI}{dt} = d - u $$
-#
-# Here $u$ is our **trim**, the export fraction that we add by lowering the scrub, and $d$ is the
-# unknown **inflow** that the meter and the feed cause between them.
+# The twin decides both at once, by **model predictive control**. From its estimate of the plant
+# now, it simulates the coming weeks, and searches for the flows that use the least organic while
+# both products stay pure. It keeps a margin for what it does not know. Only the first shift of that
+# plan is carried out. Then new assays arrive, and it plans again.
 
 # %% tags=["hide-input"]
 ax = diagram.canvas(3, 2, row_height=1.05)
 steps = [
-    diagram.box(ax, 0, 0, "Plant, with\nunknown upsets", GREY),
-    diagram.box(ax, 1.1, 0, "Three samples,\nphotographed", COLORS["Nd"]),
-    diagram.box(ax, 2, 0, "Photo model:\nNd in Pr + Nd", COLORS["Nd"]),
-    diagram.box(ax, 2, 1, "reconcile:\nprofile, inventory", COLORS["HybridCascade"]),
-    diagram.box(ax, 1.1, 1, "Track the level\nand the inflow", COLORS["HybridCascade"]),
-    diagram.box(ax, 0, 1, "Advised scrub,\nless the trim", COLORS["HybridCascade"]),
+    diagram.box(ax, 0, 0, "The plant, and\nwhat upsets it", GREY),
+    diagram.box(ax, 1, 0, "Samples: assayed,\nor photographed", PURPLE),
+    diagram.box(ax, 2, 0, "The log, with\nthe meters", PURPLE),
+    diagram.box(ax, 2, 1, "Estimate the\nprofile and biases", BLUE),
+    diagram.box(ax, 1, 1, "Plan the\ncoming weeks", BLUE),
+    diagram.box(ax, 0, 1, "Set this shift's\norganic and scrub", BLUE),
 ]
 for start, end in zip(steps, steps[1:] + steps[:1], strict=True):
     diagram.arrow(ax, start, end)
 kit.figure(
-    f"The loop, which runs every {period} hours.",
-    "Six boxes in a ring: plant, samples, photo model, reconcile, tracker and scrub flow.",
+    "The loop, which runs once a shift.",
+    "Six boxes in a ring: plant, samples, log, estimate, plan and set the flows.",
 )
 
 # %% [markdown]
-# Add back all that our trims have drawn off, and the inventory is a ramp whose slope is $d$. The
-# controller tracks that ramp's height and slope, correcting each by a share of its last miss. It
-# extends the ramp over any delay, so late assays are used as well as they can be. Then it cancels
-# the inflow, and returns the inventory to its target $I^*$ within about $\tau = 8$ hours:
-#
-# $$ u = \hat d + (\hat I - I^*) / \tau $$
+# An operator, to the virtual plant, is any function from the log so far to two flows. So the twin's
+# is one call, with the pumps' limits.
 
 
 # %%
-def inventory(profiles: tuple, holdup: float) -> np.ndarray:
-    return holdup * (profiles.aqueous + profiles.organic)[..., 1].sum(axis=-1) / 2
-
-
-class Controller:
-    def __init__(self, read: Callable, delay: int, holdup: float) -> None:
-        self.read, self.late, self.holdup = read, delay // period, holdup
-        self.target = inventory(hybrid.predict_profile(set_point), holdup)
-        self.height, self.inflow, self.drawn = np.zeros((3, seeds))
-        self.queue, self.history = [], []
-
-    def trim(self, samples: pd.DataFrame) -> np.ndarray:
-        readings = self.read(samples)
-        self.history.append(readings)
-        found = reconcile(hybrid, set_point.loc[[0] * seeds].reset_index(), readings)
-        seen = readings.groupby("case").nd_percent_predicted.count() > 0
-        excess = np.where(seen, inventory(found, self.holdup) - self.target, np.nan)
-        self.queue.append(excess + self.drawn)
-        if len(self.queue) > self.late:
-            self.height += period * self.inflow
-            miss = np.nan_to_num(self.queue.pop(0) - self.height)
-            self.height, self.inflow = self.height + 0.6 * miss, self.inflow + 0.2 * miss / period
-        now = self.height + self.late * period * self.inflow - self.drawn
-        trim = np.clip(self.inflow + now / 8, -0.2, 0.2)
-        self.drawn = self.drawn + period * trim
-        return trim
+def advised(log: pd.DataFrame) -> tuple[float, float]:
+    advice = twin.advise(log, purity, organic_l_min_limits=(100, 600), scrub_l_min_limits=(10, 70))
+    return advice.organic_l_min.item(), advice.scrub_l_min.item()
 
 
 # %% [markdown]
-# ## Running it
+# ## Photos in place of assays
 #
-# The plant knows the true feed and the true scrub, and the controller knows neither. Each period,
-# we sample, trim, and let the plant run on from where it was. What each product drew in that period
-# counts as one batch, which is on specification or off.
-
+# A photo is ready at once, and costs no chemist's time. We calibrate the
+# [colour sensor](../photos/sensor.ipynb) on 40 assayed standards. They are JPEG files, with the
+# bench's bubbles, glare and lamp drift.
 
 # %%
-def operate(trim: Callable | None, holdup: float = holdup, days: float = days) -> pd.DataFrame:
-    state, log = PLANT.profiles(set_point.loc[[0] * seeds]), []
-    places = pd.MultiIndex.from_product([range(seeds), stages], names=["case", "stage"])
-    for hour in range(0, round(24 * days), period):
-        nd = 100 * state.aqueous[:, np.subtract(stages, 1), 1].ravel()
-        scrub = advice.scrub[0] - (
-            trim(places.to_frame(False).assign(nd_percent=nd)) if trim else 0
-        )
-        feed = POINT["feed_Nd"] + upsets.change * (hour >= upsets.hour)
-        true = dict(feed_Nd=feed, feed_Pr=1 - feed, scrub=scrub / (1 + upsets.bias))
-        true = pd.DataFrame(dict(set_point.iloc[0]) | true)
-        run = simulate_dynamics(
-            true, period, 60, holdup, state, chemistry=PLANT.chemistry, tolerance=1e-4
-        )
-        state, batches = run.at(-1), np.array([run.organic_product, run.aqueous_product[..., ::-1]])
-        moles = batches[:, :, 0].sum(axis=2)
-        impurity = batches[:, :, 0, 0] / moles
-        off = (moles * (impurity > 1 - purity)).sum(axis=0) / period
-        record = dict(off=off, impurity=impurity.max(axis=0), scrub=scrub, day=(hour + period) / 24)
-        log.append(pd.DataFrame(record).assign(level=inventory(state, holdup)))
-    return pd.concat(log).reset_index(names="seed")
-
-
-readers = {"late assays": (laboratory, 8), "MRAB-CNN": (camera(network), 0)}
-readers["ColorSensor"] = (camera(sensor), 0)
-logs = {"fixed set points": operate(None)}
-controllers = {name: Controller(*way, holdup) for name, way in readers.items()}
-logs |= {name: operate(controller.trim) for name, controller in controllers.items()}
+bench, folder = VirtualBench(size=(160, 120)), tempfile.TemporaryDirectory()
+rng = np.random.default_rng(0)
+standards = pd.DataFrame({"nd_percent": np.linspace(0, 100, 12 if quick else 40)})
+assayed = standards.nd_percent + rng.normal(0, 0.1, len(standards))
+sensor = ColorSensor().fit(bench.photograph(standards, folder.name)[["photo"]], assayed)
 
 # %% [markdown]
-# The figure shows the seed whose upsets add up to the largest gap. Watch the middle panel: without
-# feedback the tank simply fills or drains, until the front reaches an end.
+# From the handover on, the same three samples go to the camera and not to the laboratory, which
+# still assays the feed and the products once a day. To the twin, a reading is an assay with its own
+# standard deviation. A photo that the sensor refuses is a blank.
 
 # %% tags=["hide-input"]
-colors = COLORS | {"fixed set points": GREY, "late assays": GREEN}
-hardest = (upsets.change - upsets.bias * advice.scrub[0]).abs().idxmax()
-_, axes = plt.subplots(3, figsize=(7, 6.4), sharex=True)
-for name, log in logs.items():
-    one = log[log.seed == hardest]
-    for ax, values in zip(axes, [100 * one.impurity, one.level, one.scrub], strict=True):
-        ax.plot(one.day, values, color=colors[name], label=name, linewidth=1.3)
-axes[0].axhline(100 * (1 - purity), color=INK, linestyle=":", label="limit")
-axes[0].set(ylabel="Impurity of the\nworse product, %", yscale="log")
-axes[0].yaxis.set_major_formatter("{x:g}")
-axes[0].legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
-axes[1].set(ylabel="Nd inventory,\nhours of feed")
-axes[2].set(ylabel="Scrub set point,\nmol per mol of feed", xlabel="Day", xlim=(0, days))
-bias, change, hour = upsets.loc[hardest]
-kit.figure(
-    f"One run under each strategy. The scrub's meter is off by {bias:+.1%}, and on day "
-    f"{hour / 24:.1f} the feed's Nd changes by {100 * change:+.1f} points. Simulated.",
-    "Impurity, inventory and scrub flow against time. With fixed set points the impurity climbs "
-    "far above its limit. With feedback the scrub steps to a new level and the inventory returns.",
-)
+shots = [f"{name}_Nd" for name in stages]
+# This plant's log also holds the three samples' true contents, which only the bench may see.
+cameras = replace(plant.laboratory, photos=shots, photo_every_hours=8, photo_sd=0.0)
+photographed, misreadings = replace(plant, laboratory=cameras), []
+
+
+class FromPhotos:
+    """An operator who photographs each shift's samples, and asks the twin."""
+
+    def __init__(self) -> None:
+        self.readings = {}
+
+    def __call__(self, log: pd.DataFrame) -> tuple[float, float]:
+        samples = pd.DataFrame({"nd_percent": 100 * log[shots].iloc[-1].to_numpy()})
+        photos = bench.photograph(samples, folder.name, seed=rng.integers(2**31))
+        read = sensor.predict_table(photos[["photo"]])
+        misreadings.extend(read.nd_percent_predicted - samples.nd_percent)
+        sd = (read.nd_percent_high - read.nd_percent_low) / (2 * 1.645)  # from a 90% interval
+        self.readings[log.index[-1]] = np.append(read.nd_percent_predicted, sd) / 100
+
+        columns = shots + [f"{name}_sd" for name in shots]
+        seen = log.drop(columns=columns).join(pd.DataFrame(self.readings, columns).T)
+        seen.loc[24 * handover :, stages] = np.nan
+        return advised(seen)
+
 
 # %% [markdown]
-# One run proves little, so the table takes all seeds. Beside the off-specification share, it gives
-# the worst impurity reached, which shows how close a strategy came to failing.
-
-
-# %% tags=["hide-input"]
-def summary(log: pd.DataFrame) -> dict[str, float]:
-    runs = log.groupby("seed")
-    off, worst = 100 * runs.off.mean(), 100 * runs.impurity.max()
-    return {
-        "off specification, %": off.mean(),
-        "best seed": off.min(),
-        "worst seed": off.max(),
-        "peak impurity, %": worst.mean(),
-        "± sd": worst.std(),
-    }
-
-
-results = pd.DataFrame({name: summary(log) for name, log in logs.items()}).T
-kit.table(
-    results,
-    f"{seeds} runs of {days} days for each strategy. The peak is the mean over the seeds of each "
-    "run's worst batch. Simulated.",
-    "{:.2f}",
-)
-share = results["off specification, %"] / 100
-assert quick or share.iloc[1:].max() < share["fixed set points"] / 10
-
-# %% tags=["remove-cell"]
-kit.glue(assays_a_day=3 * 24 // period)
-kit.glue(days=days, **dict(zip(["fixed", "late", "network", "sensor"], share, strict=True)))
-
-# %% [markdown]
-# The aim was a tenth of the off-specification product of fixed set points. What achieves it is
-# feedback from the middle of the cascade, more than the instrument that gives it. The front moves
-# so slowly that a reading can be rough, or late, and still be in time.
+# ## A month under each
 #
-# The instruments differ in what they cost the plant. The table below sets each one's error in these
-# runs beside the work that it gave the pump: the controller cannot tell noise from a moving front,
-# and answers both. The laboratory, for its part, ran {glue:text}`assays_a_day` assays a day.
-
-# %% tags=["hide-input"]
-quality = {}
-for name, controller in controllers.items():
-    taken = pd.concat(controller.history)
-    error = taken.nd_percent_predicted - taken.nd_percent
-    quality[name] = {
-        "RMSE, points of Nd": np.sqrt(np.mean(error**2)),
-        "refused, %": 100 * error.isna().mean(),
-        "scrub move, %": 100
-        * logs[name].groupby("seed").scrub.diff().abs().mean()
-        / advice.scrub[0],
-    }
-kit.table(
-    pd.DataFrame(quality).T,
-    f"The {len(taken):,} readings that each strategy took, and the scrub's mean change from one "
-    "period to the next. Simulated.",
-    "{:.2f}",
-)
-
-# %% [markdown]
-# ## When does the delay matter?
-#
-# Eight hours are harmless because this cascade takes days to fill. A plant of centrifugal
-# contactors holds far less, and fills as many times faster. We repeat the first half of the runs
-# with an eighth of the holdup, for the laboratory and for the sensor.
+# Every way of running the plant meets the same histories. The fourth keeps the tuned operator's
+# flows in proportion to the feed and its daily assay, but never looks at the stages.
 
 # %%
-small, rushed = holdup / 8, {"fixed set points": None}
-rushed |= {name: Controller(*readers[name], small).trim for name in ("late assays", "ColorSensor")}
-fast = pd.DataFrame(
-    {name: summary(operate(trim, small, days / 2)) for name, trim in rushed.items()}
-)
-kit.table(fast.T, f"The same upsets with a holdup of {small:.3g} hours. Simulated.", "{:.2f}")
-peaks = fast.loc["peak impurity, %"]
-assert quick or peaks["ColorSensor"] < peaks["late assays"] / 2
+tuned = replace(plant, scrub=scrub)
+operators = {
+    "no feedback": lambda: tuned.operator(gain=0),
+    "tuned PI operator": lambda: tuned.operator(gain=gain, reset_days=reset_days),
+    "twin, from assays": lambda: advised,
+    "twin, from photos": FromPhotos,
+}
+runs = {}
+for (name, operator), seed in product(operators.items(), range(seeds)):
+    which = photographed if "photos" in name else plant
+    runs[name, seed] = which.run(handover + days, operator(), seed=seed, handover_day=handover)
 
 # %% [markdown]
-# Now the front travels a long way while a sample waits, and the prompt reading gives the purer
-# product. To judge a plant of your own, divide the inventory that it can gain or lose before a
-# product spoils by the largest gap that you expect. A delay well below that time costs little.
+# The figure shows the first history. Look at how near the limit each way dares to run, and at what
+# that saves.
+
+
+# %% tags=["hide-input"]
+def draw(shown: dict, caption: str, alt: str) -> None:
+    top, bottom = plt.subplots(2, sharex=True, figsize=(7, 5))[1]
+    for name, run in shown.items():
+        hours = run.hours[run.hours.day >= handover - 3]
+        impurity = 1 - hours[["organic_purity", "aqueous_purity"]].min(axis=1)
+        style = {"color": colors[name], "linewidth": 1.3}
+        top.plot(hours.day - handover, 100 * impurity, label=name, **style)
+        bottom.plot(hours.day - handover, hours.organic_l_min / hours.feed_l_min, **style)
+    top.axhline(100 * (1 - purity), color=INK, linestyle=":", label="limit")
+    top.set(ylabel="Impurity of the\nworse product, %", yscale="log")
+    top.yaxis.set_major_locator(plt.LogLocator(subs=(1, 2, 5)))
+    top.yaxis.set_major_formatter("{x:g}")
+    top.yaxis.set_minor_formatter("")
+    top.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    bottom.set(ylabel="Organic, litres\nper litre of feed", xlabel="Days since the handover")
+    kit.figure(caption, alt)
+
+
+colors = dict(zip(operators, [GREY, ORANGE, BLUE, PURPLE], strict=True))
+draw(
+    {name: runs[name, 0] for name in operators},
+    "One history under each way of running the plant. Simulated.",
+    "Impurity and organic flow against time. With feedback, the impurity rises after the handover "
+    "to a level just under the limit, and the organic flow falls.",
+)
+
+# %% [markdown]
+# One history proves little, so the table takes them all. The yardstick for the organic is the least
+# that would hold the true plant at the purity, in a steady state with perfect meters.
+
+# %% tags=["hide-input"]
+least = {}
+for seed in range(seeds):
+    run = runs["tuned PI operator", seed]
+    used = run.hours.organic_l_min[run.hours.day >= handover].sum()
+    least[seed] = used / run.organic_over_least(purity, handover, samples=1 if quick else 6)
+scores = []
+for (name, seed), run in runs.items():
+    used = run.hours.organic_l_min[run.hours.day >= handover].sum()
+    scores.append((name, run.on_specification(purity, handover), used / least[seed] - 1))
+scores = pd.DataFrame(scores, columns=["name", "on", "organic"]).groupby("name", sort=False)
+results = {
+    "hours on specification": scores.on.mean(),
+    "in the worst history": scores.on.min(),
+    "organic above the least": scores.organic.mean(),
+    "in the costliest": scores.organic.max(),
+}
+results = pd.DataFrame(results).rename_axis(None)
+kit.table(results, f"{seeds} histories of {days} days under each. Simulated.", "{:.1%}")
+on, organic = results.iloc[:, 0], results.iloc[:, 2]
+assert quick or on.iloc[0] < on.iloc[1:].min() and on.iloc[2:].min() >= 0.97
+kit.glue(**dict(zip(["fixed_on", "pi_on", "twin_on", "photos_on"], on, strict=True)))
+kit.glue(pi_organic=organic.iloc[1], twin_organic=organic.iloc[2], purity=purity)
+kit.glue(
+    photo_error=np.sqrt(np.nanmean(np.square(misreadings))), refused=np.isnan(misreadings).mean()
+)
+saved = 1 - (1 + organic.iloc[2]) / (1 + organic.iloc[1])
+kit.say(
+    f"Feedback is what keeps the products pure, whoever gives it. The twin uses {abs(saved):.1%} "
+    f"{'less' if saved > 0 else 'more'} organic than the tuned operator, and so as much "
+    f"{'less' if saved > 0 else 'more'} acid and base. But the operator's tuning took "
+    f"{len(settings) + 6} trials of {seeds} months each on the true plant. The twin read "
+    f"{len(history) // 24} days of an ordinary log."
+)
+
+# %% [markdown]
+# The camera's readings were off by {glue:text}`photo_error:.1f` points of Nd, and it refused
+# {glue:text}`refused:.0%` of the photos. That they come eight hours sooner hardly matters, since a
+# cascade this size takes days to fill. So photos are not *needed* to hold the purity. They take
+# nine assays a day off the laboratory.
 #
+# ## From off specification
+#
+# Suppose that nobody watched for three days, while a valve let too much organic through. The Nd is
+# now spoilt with Pr. How soon is it back?
+
+# %%
+recoveries = {
+    name: plant.run(handover + days / 3, operators[name](), handover_day=handover, upset=0.3)
+    for name in ["tuned PI operator", "twin, from assays"]
+}
+
+# %% tags=["hide-input"]
+draw(
+    recoveries,
+    "Recovery from three days of too much organic. Simulated.",
+    "The impurity climbs far above its limit before the handover, and both ways bring it back.",
+)
+back = {}
+for name, run in recoveries.items():
+    off = run.hours[["organic_purity", "aqueous_purity"]].min(axis=1) < purity
+    back[name] = run.hours.index[off].max() + 1 - 24 * handover
+at_handover = recoveries["twin, from assays"].log[: 24 * handover + 1].copy()
+at_handover.loc[24 * handover - 7 :, "feed_mol_l":] = np.nan  # still at the laboratory
+at_handover.loc[24 * handover, ["organic_l_min", "scrub_l_min"]] = np.nan
+said = twin.advise(at_handover, purity, (100, 600), (10, 70)).iloc[0]
+kit.say(
+    f"The operator has both products back for good after {back['tuned PI operator']} hours, and "
+    f"the twin after {back['twin, from assays']}. At the handover, the twin said that it would take "
+    f"{said.hours_to_specification:.0f}."
+)
+
+# %% [markdown]
 # ## What this does not show
 #
-# The virtual plant has no entrainment, crud or changing levels, and its pumps obey at once. The
-# samples are clear, and the lamp is the one that the models were calibrated under. A sensor that
-# refuses every photo leaves the controller coasting on its last estimate, so a real loop needs an
-# alarm for that, and an occasional assay to check the camera. The controller's three constants were
-# set once, by judgement, and are the same for every strategy.
+# The virtual plant has no crud, emulsions or changing levels, and its pumps obey at once. Its
+# samples are clear, and the lamp is the one that the sensor was calibrated under. Every product
+# stream is judged hour by hour, with no tank to blend it. And the twin advises; a person should
+# read its `note` and decide.
 #
 # ## Takeaway
 #
-# - Fixed set points fail, because the cascade adds up every error in its flows and its feed.
-# - Control the inventory. Three readings and the hybrid model measure it, and its slope reveals the
-#   upset, whatever the cause.
-# - In a slow plant, any of the three instruments is enough. Photos take the laboratory out of the
-#   loop, and their speed counts where the holdup is small.
+# - Without feedback a cascade drifts off specification, however good its starting flows.
+# - A PI rule on a few stages is enough to hold the front. The twin also finds how little flow will
+#   do, without trials on the plant, and says how long a recovery will take.
+# - Photos hold the purity as late assays do, and spare the laboratory.
+# - The [track job](../jobs/track.ipynb) gives this advice from your own log, and the
+#   [speed page](../reference/speed.ipynb) compares it with a general-purpose controller.
 #
 # ## Exercises
 #
-# **1.** Try the obvious controller. Each period, reconcile prompt assays with the present flows,
-# and lower the scrub by whatever the export fraction falls short of the advised one. Why does it do
-# worse, with the best readings?
+# **1.** A customer now wants 99.8%. The twin needs only the new number. What does the extra purity
+# cost, and how does the operator fare with the old tuning?
+
 
 # %% tags=["hide-cell"]
-total = np.zeros(seeds)
+def stricter(log: pd.DataFrame) -> tuple[float, float]:
+    advice = twin.advise(log, 0.998, (100, 600), (10, 70))
+    return advice.organic_l_min.item(), advice.scrub_l_min.item()
 
 
-def cancel_drift(samples: pd.DataFrame) -> np.ndarray:
-    present = set_point.loc[[0] * seeds].reset_index().assign(scrub=advice.scrub[0] - total)
-    found = reconcile(hybrid, present, laboratory(samples)).drift.organic_fraction
-    total[:] = np.clip(total + advice.extractant[0] - advice.scrub[0] - found, -0.2, 0.2)
-    return total
-
-
-naive = summary(operate(cancel_drift))["off specification, %"]
-assert quick or naive > 100 * share["late assays"]
+purer = plant.run(handover + days, stricter, seed=0, handover_day=handover)
+after = purer.hours.day >= handover
+extra = (
+    purer.hours.organic_l_min[after].sum()
+    / runs["twin, from assays", 0].hours.organic_l_min[after].sum()
+    - 1
+)
 kit.say(
-    f"{naive:.1f}% of the product is off specification. Taken as a steady state, a front on its "
-    "way shows only a tiny drift, so this controller does little until the front nears an end."
+    f"The twin takes {extra:.0%} more organic, and meets 99.8% in "
+    f"{purer.on_specification(0.998, handover):.0%} of the hours. The operator's old tuning meets "
+    f"it in {runs['tuned PI operator', 0].on_specification(0.998, handover):.0%}, and would have "
+    "to be found again."
 )

@@ -22,7 +22,7 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 purity = 0.9995
-seeds = 20
+seeds = 12
 
 # %% tags=["hide-input"]
 from book import kit
@@ -246,14 +246,14 @@ kit.figure(
 )
 
 # %% [markdown]
-# ## The best steady-state model there could be
+# ## A perfect steady-state model
 #
-# Fit a steady-state model to this log, and at its very best it will learn the plant's true steady
-# state. We can skip the fitting and ask the plant itself where it would settle. We even give it the
+# A steady-state model with the physics exactly right would give the plant's true steady state. So
+# we can skip the fitting, and ask the plant itself where it would settle. We even give it the
 # *true* flows and feed, averaged over the last shift, or over the last week.
 
 # %%
-hours = np.arange(60 * 24, 120 * 24, 240 if quick else 24)
+hours = np.arange(60 * 24, 120 * 24, 240 if quick else 48)
 truth = run.truth(assays).loc[hours].to_numpy()
 estimates = {
     "steady state of the last shift": run.settled(hours, window=8).table(assays, plant.extracted),
