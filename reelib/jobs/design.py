@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -21,8 +20,8 @@ from reelib.cascade.sizing import MOST_K, USUAL_K
 from reelib.display import per_cent, readable
 from reelib.io import columns
 from reelib.io.account import Account
-from reelib.io.elements import SYMBOL, oxide_mass
 from reelib.io.model_files import load
+from reelib.io.ores import by_element, read_ore
 from reelib.io.tables import read_sheet
 from reelib.jobs import parameters
 from reelib.jobs.report import Report
@@ -33,15 +32,7 @@ TRADED_KS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 VERY_LONG = 200
 # A rounded assay may miss its total by this share. Assumed.
 TOTAL_SLACK = 0.02
-_OXIDE = re.compile(rf"(?:oxide[_ ]?)?({SYMBOL})\d*(?:O\d*)?", re.IGNORECASE)
 _PAIR = re.compile(r"\s*([^=:]+?)\s*[=:]\s*(\d+\.?\d*|\.\d+)\s*[%％]?\s*")
-
-
-def _element(label: object) -> str:
-    """The element in a label such as La, CeO2, oxide_Nd or "Pr₆O₁₁ (%)", or ""."""
-    bare = re.sub(r"\(.*\)|(wt\.? ?)?%", "", unicodedata.normalize("NFKC", str(label))).strip()
-    match = _OXIDE.fullmatch(bare)
-    return match[1].capitalize() if match else ""
 
 
 def _named_numbers(value: Any, sample: str) -> list[tuple[str, float]]:
@@ -54,21 +45,10 @@ def _named_numbers(value: Any, sample: str) -> list[tuple[str, float]]:
     return [(match[1], float(match[2])) for match in matches if match]
 
 
-def _by_element(pairs: list[tuple[Any, float]]) -> dict[str, float]:
-    weights: dict[str, float] = {}
-    for label, weight in pairs:
-        if not (element := _element(label)):
-            raise ValueError(f"{label} is not a rare earth or its oxide")
-        if element in weights:
-            raise ValueError(f"{element} is given twice")
-        weights[element] = weight
-    return weights
-
-
 def _parse_ore(value: Any) -> str | dict[str, float]:
     is_list = isinstance(value, str) and "=" in value and not os.path.exists(value)
     if is_list or isinstance(value, Mapping):
-        return _by_element(_named_numbers(value, "La=26,Ce=50,Pr=5,Nd=16"))
+        return by_element(_named_numbers(value, "La=26,Ce=50,Pr=5,Nd=16"))
     return parameters.file("").metadata["declaration"].parse(value)
 
 
@@ -220,6 +200,8 @@ def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
                 "model: it has learned no separation factors; give a hybrid that was fitted "
                 "without beta columns, or a twin"
             )
+        if not np.isfinite(list(fitted.values())).all():
+            raise ValueError("model: the physics did not fit its plant, so it has no sound βs")
         stated = {"the fitted model": dict(fitted)} | stated
         report.warn(
             "A model learns best the separation factor across its own plant's cut. Unless that "
@@ -232,44 +214,12 @@ def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
 
 
 def _read_ore(given: Parameters, report: Report[Parameters]) -> Feed:
-    """Read one row with a column for each oxide, or one column with a row for each."""
     path = str(given.ore)
-    sheet = read_sheet(path)
-    table = sheet.values
+    sheet = read_sheet(path, columns=given.columns, encoding=given.encoding)
     with report.about(path):
-        oxides = [name for name in table if _element(name)]
-        moles = [name for name in table if name.startswith("feed_") and _element(name[5:])]
-        if oxides or moles:
-            if len(table) != 1:
-                raise ValueError(f"it has {len(table)} rows; give one ore, in one row")
-            used = oxides or moles
-            pairs = [(name.removeprefix("feed_"), _number(table, name).iloc[0]) for name in used]
-        else:
-            labels = next((name for name in table if table[name].map(_element).any()), None)
-            amounts = [name for name in table.select_dtypes("number") if name != labels]
-            if labels is None or len(amounts) != 1:
-                raise ValueError(
-                    "give the ore as one row with columns such as oxide_La, or as a column of "
-                    "oxides with one column of their weights"
-                )
-            used = [labels, amounts[0]]
-            pairs = list(zip(table[labels], _number(table, amounts[0]), strict=True))
-        weights = _by_element(pairs)
-        if moles and not oxides:
-            grams = {element: share * oxide_mass(element) for element, share in weights.items()}
-            scale = sum(weights.values()) / (sum(grams.values()) or 1)
-            weights = {element: scale * mass for element, mass in grams.items()}
-        names = [name for name in table if name.startswith("beta_") and table[name].notna().any()]
-        betas = {name: float(_number(table, name).iloc[0]) for name in names}
-    unused = [name for name in table if name not in used + names]
-    return Feed(weights, betas, dict.fromkeys(betas, "the ore's file"), [], unused)
-
-
-def _number(table: pd.DataFrame, name: str) -> pd.Series:
-    numbers = pd.to_numeric(table[name], errors="coerce")
-    if numbers.isna().any():
-        raise ValueError(f"row {numbers.isna().idxmax()}, column {name}: give a number, or 0")
-    return numbers
+        ore = read_ore(sheet.values)
+    sources = dict.fromkeys(ore.betas, "the ore's file")
+    return Feed(ore.weights, ore.betas, sources, [sheet.account], ore.unused)
 
 
 def size(feed: Feed, given: Parameters) -> Plant:

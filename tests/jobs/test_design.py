@@ -3,6 +3,7 @@ import pytest
 
 import reelib
 from reelib.cascade import HybridCascade, design_train, simulate
+from reelib.cascade.case import P507_ORDER, beta_columns
 from reelib.jobs import design
 from reelib.jobs.report import Report
 from tests.jobs import running
@@ -38,8 +39,8 @@ def test_the_files_hold_the_design_and_its_rows_run_in_simulate(tmp_path):
     [
         "oxide_La,oxide_Ce,oxide_Pr,oxide_Nd\n27,51,5,17\n",
         "La2O3;CeO2;Pr6O11;Nd2O3\n27,0;51,0;5,0;17,0\n",
-        "La,Ce,Pr,Nd\n27,51,5,17\n",
-        "Ore assay\n\noxide,weight\nLa₂O₃,27\nCeO2,51\nPr6O11,5\nnd,17\n",
+        "La (%),Ce O2,Pr,Nd\n27,51,5,17\n",
+        "Ore assay\n\noxide,weight\nLa₂O₃,27\nCeO2,51\nPr6O11,5\nnd,17\nTotal,100\n",
         "element,wt %\nLa,27\nCe,51\nPr,5\nNd,17\n",
     ],
 )
@@ -73,6 +74,7 @@ def test_a_fitted_model_s_factors_are_used_unless_overruled(tmp_path):
     [
         ({"ore": "La=27,Fe=3"}, "Fe is not a rare earth"),
         ({"ore": "La=27,La2O3=3"}, "given twice"),
+        ({"ore": "La (ppm)=270,Ce=3"}, "in weight per cent"),
         ({"ore": "La=27,5,Ce=3"}, "should be like"),
         ({"betas": "big=3"}, "should name a separation factor"),
         ({"efficiency": 0.01}, "efficiency is 0.01"),
@@ -84,3 +86,26 @@ def test_a_fitted_model_s_factors_are_used_unless_overruled(tmp_path):
 def test_bad_parameters_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         design.Parameters(**ASKED | {"ore": LIGHT} | change)
+
+
+def test_fifteen_elements_are_parted_and_the_rows_run_in_the_simulate_job(tmp_path):
+    elements = [element for element in P507_ORDER if element not in ("Pm", "Sc")]
+    asked = {
+        "ore": dict(
+            zip(
+                elements,
+                [27, 3, 6, 20, 4, 0.5, 4, 0.6, 3.5, 0.7, 26, 2, 0.3, 1.6, 0.2],
+                strict=True,
+            )
+        ),
+        "betas": dict.fromkeys(beta_columns(elements[3:]), 1.8),
+        "products": elements,
+    }
+    running.run("design", tmp_path / "design", **ASKED | asked | {"purity": 0.9999})
+    products = pd.read_csv(tmp_path / "design/products.csv", index_col="product")
+    assert len(products) == 15 and products.purity.min() >= 0.9999
+    running.run("simulate", tmp_path / "simulate", cases=tmp_path / "design/cascades.csv")
+    solved = pd.read_csv(tmp_path / "simulate/profiles.csv", index_col="case")
+    last = solved[solved.index.str.endswith("/Lu")].iloc[0]
+    impurity = 1 - last[f"organic_{last.n_stages:.0f}_Lu"]
+    assert impurity == pytest.approx(1 - products.purity["Lu"], rel=0.02)
