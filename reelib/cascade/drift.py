@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 # that are each 0.25 % off move a typical export fraction (S + W = 4) by this much.
 USUAL_DRIFT = 0.01
 PRIOR_DEGREES_OF_FREEDOM = 4
-# What a fit has no term for compounds from stage to stage, so its standard deviation is a share of
-# a trace's logit. The share was set on `VirtualPlant(coupling=1)`, to make the bands cover.
+# What a fit has no term for is taken as this relative error in every ln β. It compounds from stage
+# to stage, so a trace's logit errs by the same share. The size is assumed; with it, the bands cover
+# and the advice holds on `VirtualPlant(coupling=1)`, whose chemistry the model does not share.
 MODEL_FORM_ERROR = 0.012
 
 _SOLVED_AT = np.linspace(0, 1, 17)  # places in a span at which the cascade is solved

@@ -1,7 +1,8 @@
 """How safely flows meet the purities, and the searches for the flows that do it best.
 
 A product's margin is ln(allowed impurity / feared impurity), with both as odds. The feared impurity
-is the model's at the worst likely export fraction, raised by the model's own error.
+is the model's at the worst likely export fraction and separation factors, raised by the doubt in
+its fitted weights and by its error on held-out assays.
 
 The good flows are a sliver along S − W = constant. So each search fixes the extractant S and finds
 the scrub W along the front's coordinate, where the two margins are smooth and move opposite ways.
@@ -18,7 +19,10 @@ from scipy.special import expit, logit
 from reelib.cascade.case import Points, export_fraction, extractant_for, scrub_for
 from reelib.cascade.drift import MODEL_FORM_ERROR, Drift
 from reelib.cascade.front import FrontCoordinate
+from reelib.cascade.hybrid.fitting import TOLERANCE
 from reelib.cascade.sizing import balanced_export
+from reelib.cascade.stages import StageSettings
+from reelib.cascade.steady import Solution, settle
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.plant import FittedPlant
@@ -130,7 +134,9 @@ class FlowProblem:
         if not self.cautious:
             return Span(centre, centre)
         both_flows = np.maximum(points.extractant + points.scrub + 2 * change, 0)
-        either_way = np.abs(if_meter) / 2 + self.flow_tolerance * both_flows
+        # Errors of the feed's meter and of the others, which cancel now, need not at other flows.
+        hidden = SAFETY_DEVIATIONS * np.sqrt(2) * self.plant.meter_noise * points.export * growth
+        either_way = np.abs(if_meter) / 2 + np.abs(hidden) + self.flow_tolerance * both_flows
         widening = np.maximum(1 + growth, 1)
         return Span(
             low=centre - (drift.median - drift.low) * widening - either_way,
@@ -152,26 +158,23 @@ class FlowProblem:
         drifts = [drift.high, drift.low] if self.cautious else [drift.middle]
         trials = metered.take(np.tile(np.arange(n), len(drifts)))
         exports = np.clip(trials.export + np.concatenate(drifts), 1e-6, 1 - 1e-6)
-        solution = self.plant.solve(trials.exporting(exports))
+        solution = self._solve(trials.exporting(exports))
         response = self.plant.respond(solution, self.plant.products, spread=self.cautious)
         found = []
         for product, (rows, sign) in enumerate([(slice(n), 1), (slice(-n, None), -1)]):
             needed = -logit(self.impurity_limits[product])
             if response.sd is not None:
-                error = np.hypot(response.sd[rows, product], self.product_error(product))
-                needed = needed + SAFETY_DEVIATIONS * error * self.drift.inflation
+                held_out = self.held_out_error(product) * self.drift.inflation
+                error = np.hypot(response.sd[rows, product], held_out)
+                needed = needed + SAFETY_DEVIATIONS * error
             margin = sign * response.logit[rows, product] - needed
             found.append(np.nan_to_num(margin, nan=_UNSOLVED_MARGIN))
         return ByProduct(*found)
 
-    def product_error(self, product: int) -> float:
-        """The standard deviation of ln(impurity) at the limit, beyond the fitted weights'.
-
-        It is the model's error on held-out assays of the product, or that of its form if larger.
-        """
-        limit = self.impurity_limits[product]
+    def held_out_error(self, product: int) -> float:
+        """The standard deviation of ln(assayed / predicted impurity) at the limit; 0 if unknown."""
         check = (self.plant.organic_product, self.plant.aqueous_product)[product]
-        return float(np.fmax(check.error_at(limit), -MODEL_FORM_ERROR * logit(limit)))
+        return float(np.nan_to_num(check.error_at(self.impurity_limits[product])))
 
     def purities(self, extractant: np.ndarray, scrub: np.ndarray) -> ByProduct:
         """The purities at which `margins` judges the products."""
@@ -238,6 +241,22 @@ class FlowProblem:
             return self.take(rows).best_margin(extractant) - 3 * MARGIN_TOLERANCE
 
         return _root(spare, unsafe, safe)
+
+    def _solve(self, points: Points) -> Solution:
+        """The steady state; if cautious, with every ln β lowered for the error of the model's form.
+
+        Near the least flow, a product is pure until the front suddenly leaves the cascade. Slopes
+        taken short of that kink cannot see it, so this doubt is solved for and not linearised.
+        """
+        if not self.cautious:
+            return self.plant.solve(points)
+
+        def weaker(some: Points, aqueous: np.ndarray) -> StageSettings:
+            settings = self.plant.chemistry(some, aqueous)
+            power = 1 - SAFETY_DEVIATIONS * MODEL_FORM_ERROR
+            return replace(settings, alpha=settings.alpha**power)
+
+        return settle(points, self.plant.n_stages, weaker, tolerance=TOLERANCE)
 
     def _possible_scrub(self, extractant: np.ndarray) -> Span:
         """The scrubs that send all of the feed, and none of it, to the organic product."""

@@ -10,21 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from reelib.cascade.case import numbers
 from reelib.cascade.quantities import PHASES, Quantities, is_quantity
 from reelib.io.assays import read_assays
 from reelib.io.elements import SYMBOL
+from reelib.io.photo_readings import DEFAULT_COVERAGE, SD_WITHOUT_INTERVAL, interval_sd
 from reelib.io.units import FRACTION, parse_unit
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.estimator import HybridCascade
     from reelib.cascade.hybrid.plant import FittedPlant
 
-# Half of the 5 % error that plants allow a photo model, at full scale.
-SD_WITHOUT_INTERVAL = 0.025
-PHOTO_COVERAGE = 0.9
 # Assumed for an assay of a kind that the model was not fitted on: in mole fraction inside the
 # cascade, and relative to the impurity in a product.
 UNFITTED_ASSAY_SD = 0.005
@@ -266,9 +263,8 @@ def _from_photos(table: pd.DataFrame, elements: Sequence[str]) -> pd.DataFrame:
     sd = table.get("sd", unit.from_standard(SD_WITHOUT_INTERVAL))
     if f"{target}_low" in table:
         low, high = numbers(table, [f"{target}_low", f"{target}_high"]).T
-        # An interval that a natural limit cut short keeps its true reach on the other side.
-        value = numbers(table, ["value"])[:, 0]
-        sd = np.maximum(high - value, value - low) / ndtri(0.5 + PHOTO_COVERAGE / 2)
+        coverage = pd.to_numeric(table.get("coverage", DEFAULT_COVERAGE))
+        sd = interval_sd(numbers(table, ["value"])[:, 0], low, high, coverage)
     # Photos of one sample share their errors, so together they count as one reading.
     samples = pd.Series(np.where(table.value.isna(), "", _words(table, "sample")))
     groups = [samples, _words(table, "case"), _words(table, "stage")]

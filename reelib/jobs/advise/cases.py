@@ -16,7 +16,7 @@ from reelib.io.tables import Sheet, read_sheet
 from reelib.jobs import parameters
 from reelib.jobs.report import Report, case_labels
 
-METERS = {"extractant": "organic_l_min", "scrub": "scrub_l_min"}
+METERS = {flow: pump.meter for flow, pump in units.PUMPS.items()}
 STRENGTHS = [name for name in headers.METERS if name.endswith("_mol_l")]
 
 
@@ -127,8 +127,8 @@ def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
         records = units.read_records(sheet.values.assign(**strengths), given.constants, require)
         points = plant.completed(records.cases).drop(columns=STRENGTHS, errors="ignore")
         remembered = strengths | {n: plant.constants[n] for n in points if n not in records.cases}
-        missing = [name for name in case.FLOW_COLUMNS if name not in points]
-        sheet.require(missing, draft=report.draft)
+        require([name for name in case.FLOW_COLUMNS if name not in points])
+        require([] if case.feed_elements(list(points)) else ["feed"])
         assays = assay_columns(sheet.values)
         table = points.join(sheet.values[assays])
         table["case"] = sheet.values.get("case", np.arange(len(table)))
@@ -173,8 +173,8 @@ def _remembered_strengths(
     if not any(meter in sheet.values for meter in METERS.values()):
         return {}
     stated = {headers.known(pair.partition("=")[0]) for pair in given.constants.split(",")}
-    lacking = [name for name in STRENGTHS if name not in sheet.values and name not in stated]
-    return {name: value for name, value in hybrid.plant_.constants.items() if name in lacking}
+    wanted = [name for name in STRENGTHS if name not in sheet.values and name not in stated]
+    return {name: value for name, value in hybrid.plant_.constants.items() if name in wanted}
 
 
 def _readings(sheet: Sheet, among: str) -> pd.DataFrame:
@@ -182,6 +182,14 @@ def _readings(sheet: Sheet, among: str) -> pd.DataFrame:
     keys = {name: headers.key(name) for name in sheet.values}
     spelt = {name: key for name, key in keys.items() if key in ("unit", "element", "among")}
     table = sheet.values.rename(columns=spelt)
+    units_read = {name: sheet.account.unit(name) for name in ("value", "sd") if name in table}
+    marked = [name for name, unit in units_read.items() if unit.per_standard != 1]
+    if marked and "unit" in table:
+        raise ValueError(
+            f"column {marked[0]}: it states a unit, and so does the column unit; keep one"
+        )
+    if marked == ["value"] and "sd" in table:
+        raise ValueError(f"column sd: state its unit too, as in 'sd ({units_read['value'].label})'")
     return table.assign(among=among) if among else table
 
 

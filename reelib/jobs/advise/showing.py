@@ -55,9 +55,10 @@ def give_answer(
         which = f"{len(unmet):,} of {len(table):,} cases" if len(table) > 1 else "this case"
         sentences.append(f"No flows can be promised to give {goal} in {which}.")
         for note, rows in list(unmet.groupby("note", sort=False))[:CASES_NAMED]:
-            sentences.append(f"{_names(cases.labels[rows.index])}: {note}.")
+            lead = _names(cases.labels[rows.index]) if len(table) > 1 else "The reason"
+            sentences.append(f"{lead}: {note}.")
     if met.empty:
-        report.answer(" ".join(sentences), _readings_used(cases))
+        report.answer(" ".join(sentences), _readings_used(cases, table), _limits_used(cases, given))
         return
 
     first = met.index[0]
@@ -75,8 +76,10 @@ def give_answer(
         " ".join(sentences),
         _accuracy_needed(met.loc[first], given),
         "The purities are those of the steady state, which a cascade may take weeks to reach. "
-        + _readings_used(cases),
+        + _readings_used(cases, table),
+        _noisy_meters(cases, met.loc[first]),
         unverified if by_whom else "",
+        _limits_used(cases, given),
     )
 
 
@@ -126,6 +129,7 @@ def show_window(
         most=len(met),
         formats={list(needs)[-1]: _hours},
     )
+    report.say(_window_rule(cases, met.iloc[:1]))
     _draw_window(met.iloc[0], cases.table.at[met.index[0], "feed_mode"])
     report.figure(
         f"The window for {cases.labels[met.index[0]]}. The purity depends on the difference of the "
@@ -185,6 +189,47 @@ def _accuracy_needed(row: pd.Series, given: Parameters) -> str:
     )
 
 
+def _window_rule(cases: Cases, case: pd.DataFrame) -> str:
+    """One case's window as a rule that ties the scrub to the organic, in the user's units."""
+    organic, scrub = _pumps(cases, case)
+    row, label = case.iloc[0], cases.labels[case.index[0]]
+    per_mole = [
+        pump.advised.iloc[0] / max(row[flow], 1e-9)
+        for pump, flow in zip((organic, scrub), METERS, strict=True)
+    ]
+    room = row["flow_accuracy"] * (row["extractant"] + row["scrub"]) * per_mole[1]
+    return (
+        f"For {label}: if the {organic.name} is off its set point, the scrub must follow it by "
+        f"{per_mole[1] / per_mole[0]:.3g} {scrub.unit} for each {organic.unit}, to within "
+        f"±{readable(room, 2)} {scrub.unit}. The strengths of the organic and the acid must be as "
+        "exact as their flows, and any change of feed calls for new advice."
+    )
+
+
+def _limits_used(cases: Cases, given: Parameters) -> str:
+    ranges = [
+        f"the {flow} from {low:.4g} to {high:.4g}"
+        for flow, (low, high) in cases.hybrid.plant_.flow_range.items()
+        if not (given.is_stated(f"{flow}_limits") or given.is_stated(f"{METERS[flow]}_limits"))
+    ]
+    if not ranges:
+        return ""
+    return (
+        "With no limits given, the flows stay within those that the model was fitted on: "
+        f"{' and '.join(ranges)}, in moles per mole of feed."
+    )
+
+
+def _noisy_meters(cases: Cases, row: pd.Series) -> str:
+    scatter = cases.hybrid.meter_noise_
+    if scatter <= row["flow_accuracy"]:
+        return ""
+    return (
+        f"This plant's meters scatter by {per_cent(scatter, 2)}, so they cannot show whether a set "
+        "point is met. Move each pump by its change, and assay again."
+    )
+
+
 def _hours(hours: float) -> str:
     return "no limit" if math.isinf(hours) else readable(float(f"{hours:.2g}"))
 
@@ -195,13 +240,20 @@ def _holdup(given: Parameters) -> str:
     return "That assumes that a stage holds 1 h of feed; the parameter holdup scales it."
 
 
-def _readings_used(cases: Cases) -> str:
-    with_readings = int((cases.n_readings > 0).sum())
-    if not with_readings:
+def _readings_used(cases: Cases, table: pd.DataFrame) -> str:
+    read = cases.n_readings > 0
+    if not read.any():
         return "No assays came with the cases, so the flow meters are trusted as in training."
-    which = f" of {with_readings:,} cases" if len(cases.table) > 1 else ""
+    which = f" of {read.sum():,} cases" if len(table) > 1 else ""
     count = f"{cases.n_readings.sum():,} reading{'s' * int(cases.n_readings.sum() > 1)}"
-    return f"The true flows{which} were judged from {count}, taken to be of a settled plant."
+    text = f"The true flows{which} were judged from {count}, taken to be of a settled plant."
+    errors = (table["drift"].abs() / (table["extractant"] + table["scrub"]))[read].dropna()
+    if errors.empty:
+        return text
+    return (
+        f"{text} They differ from the recorded ones as if each meter were "
+        f"{'up to ' * (len(errors) > 1)}{per_cent(errors.max(), 2)} off, or the feed had changed."
+    )
 
 
 def _show_purities(cases: Cases, rows: pd.DataFrame, report: Report[Parameters]) -> None:
@@ -234,6 +286,7 @@ def _draw_window(row: pd.Series, feed_mode: float) -> None:
     ax.add_patch(square).set_label(f"meters within {_USUAL_ERROR}")
     ax.fill_between(errors, *edges, color=plots.BLUE, linewidth=0.8, label="on specification")
     ax.plot(0, 0, "o", color=plots.ORANGE, markersize=4, label="advised")
-    ax.set(xlim=errors, ylim=errors, aspect="equal")
+    ticks = [-usual, 0, usual]
+    ax.set(xticks=ticks, yticks=ticks, xlim=errors, ylim=errors, aspect="equal")
     ax.set(xlabel="Organic flow, % off its set point", ylabel="Scrub flow, % off its set point")
     plots.side_legend(ax)

@@ -1,6 +1,6 @@
 """Fitting the model, and scoring copies of it on rows that they did not see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,11 @@ class Fit:
     is_running: bool
 
     @property
+    def is_hybrid(self) -> bool:
+        """Whether there is a fitted hybrid to show."""
+        return hasattr(self.model, "plant_")
+
+    @property
     def rmse(self) -> pd.Series:
         """The model's and each baseline's RMSE, averaged over the outputs."""
         return self.scores.mean()
@@ -52,22 +57,21 @@ class Fit:
 
 def fit(rows: TrainingRows, given: Parameters, report: Report[Parameters]) -> Fit:
     """Validate first, since a running log is not worth a last fit. Then fit to every row."""
-    options = {} if rows.unlabelled is None else {"unlabelled": rows.unlabelled}
     is_hybrid = given.model == "hybrid"
     with report.about(rows.source):
-        model = _hybrid(rows, given, diagnose=False) if is_hybrid else _network(given)
-        data = rows.X, rows.y, rows.table
-        held = validation.validate(model, *data, given.folds, report.progress, **options)
-        scores, coverage = _scores(rows, held), held.coverage(rows.assayed)
-        is_running = rows.remembers and (not leads(scores) or coverage < LEAST_COVERAGE)
-        if is_running and is_hybrid:
-            return Fit(None, held, scores, coverage, is_running)
+        # A steady model is slow to fit to a running log, and two folds show that it fails there.
+        found = _validated(rows, given, report, folds=2 if rows.remembers else given.folds)
+        if found.is_running and is_hybrid:
+            return found
+        if len(found.held.folds) < given.folds and rows.remembers and not found.is_running:
+            found = replace(_validated(rows, given, report, given.folds), is_running=False)
         report.progress(f"Fitting to {len(rows.X):,} rows")
         model = _hybrid(rows, given, diagnose=True) if is_hybrid else _network(given)
-        model.fit(rows.X, rows.y, **options)
-        if is_hybrid and model.meter_noise_ and (placed := _placed_errors(rows, held)).any():
-            scores[PLACED] = placed
-    return Fit(model, held, scores, coverage, is_running)
+        model.fit(rows.X, rows.y, **_options(rows))
+        scores = found.scores
+        if is_hybrid and model.meter_noise_ and (placed := _placed_errors(rows, found.held)).any():
+            scores = scores.assign(**{PLACED: placed})
+    return replace(found, model=model, scores=scores)
 
 
 def leads(scores: pd.DataFrame) -> bool:
@@ -79,6 +83,22 @@ def leads(scores: pd.DataFrame) -> bool:
 def results(found: Fit) -> dict[str, Any]:
     """The files to write."""
     return {} if found.model is None else {"model.reelib": found.model}
+
+
+def _validated(
+    rows: TrainingRows, given: Parameters, report: Report[Parameters], folds: int
+) -> Fit:
+    model = _hybrid(rows, given, diagnose=False) if given.model == "hybrid" else _network(given)
+    held = validation.validate(
+        model, rows.X, rows.y, rows.table, folds, report.progress, **_options(rows)
+    )
+    scores, coverage = _scores(rows, held), held.coverage(rows.assayed)
+    fails = not leads(scores) or coverage < LEAST_COVERAGE
+    return Fit(None, held, scores, coverage, is_running=rows.remembers and fails)
+
+
+def _options(rows: TrainingRows) -> dict[str, pd.DataFrame]:
+    return {} if rows.unlabelled is None else {"unlabelled": rows.unlabelled}
 
 
 def _hybrid(rows: TrainingRows, given: Parameters, diagnose: bool) -> Any:

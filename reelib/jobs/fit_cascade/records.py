@@ -15,7 +15,7 @@ from reelib.io.assays import read_assays
 from reelib.io.logs import Log, open_log
 from reelib.jobs import parameters
 from reelib.jobs.fit_cascade.running import has_memory
-from reelib.jobs.report import Report
+from reelib.jobs.report import Report, case_labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +76,13 @@ class TrainingRows:
         return pd.DataFrame(read_assays(self.y).exact, self.y.index, self.y.columns)
 
     @property
+    def labels(self) -> pd.Series:
+        """What to call each row: its case, its row in the file, or its time in joined files."""
+        if "case" in self.table or pd.api.types.is_numeric_dtype(self.table.index):
+            return case_labels(self.table)
+        return pd.Series(self.table.index.astype(str), self.table.index)
+
+    @property
     def unit(self) -> str:
         """The targets' unit, as the end of a sentence."""
         return "mole fraction" if all(map(is_quantity, self.y)) else "the outputs' own units"
@@ -104,14 +111,12 @@ def read_records(given: Parameters, report: Report[Parameters]) -> TrainingRows:
         if y.empty:
             log.require(["assay"], draft=report.draft)
             raise ValueError("its assay columns hold no values")
-        # In time, a value holds until the next is recorded. Otherwise a blank is a fault.
-        table = (log.held() if "time" in log.table else log.table).loc[y.index]
+        table = log.held().loc[y.index]
         require = partial(log.require, draft=report.draft)
         records = units.read_records(table, given.constants, require)
         if given.model == "hybrid":
-            needed = [name for name in case.FLOW_COLUMNS if name not in records.cases]
-            needed += [] if case.feed_elements(list(records.cases)) else ["feed_La"]
-            log.require(needed, draft=report.draft)
+            require([name for name in case.FLOW_COLUMNS if name not in records.cases])
+            require([] if case.feed_elements(list(records.cases)) else ["feed"])
         remembers = not given.settled and has_memory(table, y, records.cases)
         faults = _faults(records, given)
         if not remembers:

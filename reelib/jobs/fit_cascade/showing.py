@@ -1,23 +1,19 @@
 """The report of `fit-cascade`."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from reelib import plots
-from reelib.cascade.quantities import PHASES, Quantities
-from reelib.cascade.readings import place_fronts
+from reelib.cascade.hybrid.diagnosis import METERS
 from reelib.display import per_cent, readable, span
 from reelib.jobs import validation
 from reelib.jobs.fit_cascade.fitting import LAST, MEAN, MODEL, PLACED, Fit, leads
 from reelib.jobs.fit_cascade.records import Parameters, TrainingRows
 from reelib.jobs.fit_cascade.running import LEAST_COVERAGE
-from reelib.jobs.report import Report, case_labels
+from reelib.jobs.report import Report
 from reelib.metrics import rmse
 
 MOST_OUTPUTS_LISTED = 16
 MOST_SUSPECTS_LISTED = 500
-ROWS_DRAWN = 3
 STAGE_GROUPS = 12  # stages between two assayed ones can seldom be told apart
 
 
@@ -41,7 +37,7 @@ def give_answer(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> N
     if slips and (cleaned := _error_without(suspects, rows, found)) < 0.9 * found.rmse[MODEL]:
         slips += f" Without them, the RMSE is {readable(cleaned, 2)}."
     no_better = "It is no better than a guess that needs no model: do not act on it."
-    if not _is_hybrid(found):
+    if not found.is_hybrid:
         report.answer(
             " ".join(filter(None, [error, "" if leads(found.scores) else no_better])), slips
         )
@@ -58,14 +54,19 @@ def give_answer(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> N
             "So give advise a few assays with each case."
         )
     learned = leads(found.scores) or placed < found.rmse[MEAN] / 2
-    headline = f"{diagnosis.message} {_weak_stages(found)}" if learned else f"{error} {no_better}"
+    verdict = "The physics fits this plant."
+    if diagnosis.verdict == METERS:
+        scatter = per_cent(found.model.meter_noise_, 2)
+        verdict = "The plant is learned, but the meters cannot place the front"
+        verdict += f": they scatter by {scatter}."
+    headline = f"{verdict} {_weak_stages(found)}" if learned else f"{error} {no_better}"
     details = [_products(found), error if learned else "", _intervals(found), slips]
     report.answer(headline, *details)
 
 
 def show_plant(found: Fit, report: Report[Parameters]) -> None:
     """Show the stages' efficiencies, the separation factors and the meters' noise."""
-    if not (_is_hybrid(found) and found.model.diagnosis_.physics_fits):
+    if not (found.is_hybrid and found.model.diagnosis_.physics_fits):
         return
     report.section("What it learned about the plant")
     stages = _efficiencies(found)
@@ -83,37 +84,6 @@ def show_plant(found: Fit, report: Report[Parameters]) -> None:
     report.say(f"The separation factors that the plant achieves are {', '.join(betas)}.")
     if found.model.meter_noise_:
         report.say(f"The flow meters scatter by about {per_cent(found.model.meter_noise_, 2)}.")
-
-
-def show_profiles(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
-    """Draw the fitted profiles of a few rows through their assays."""
-    if not _is_hybrid(found):
-        return
-    report.section("Measured and fitted profiles")
-    plant, chosen = found.model.plant_, _varied_rows(rows.assayed)
-    _, solution = place_fronts(found.model, rows.X.join(rows.y).loc[chosen])
-    profiles, assays = plant.profiles(solution), plant.quantities(list(rows.y))
-    axes = plt.subplots(
-        len(chosen), figsize=(7, 0.8 + 1.9 * len(chosen)), sharex=True, squeeze=False
-    )[1][:, 0]
-    labels = _labels(rows.table).loc[chosen]
-    for number, ax in enumerate(axes):
-        measured = rows.assayed.loc[chosen[number]].to_numpy()
-        for position, (name, style, same) in enumerate(_kinds(assays, plant.elements)):
-            first = np.flatnonzero(same)[0]
-            along = assays.take([first] * plant.n_stages)
-            along = Quantities(along.phase, np.arange(plant.n_stages), along.inside, along.outside)
-            color = plots.COLORS.get(name, plots.PALETTE[position % len(plots.PALETTE)])
-            ax.plot(along.stage + 1, along.shares(profiles)[number], style, color=color, label=name)
-            ax.plot(assays.stage[same] + 1, measured[same], "o", color=color, markersize=4)
-        ax.set(title=plots.literal(labels.iloc[number]), ylabel="Mole fraction", ylim=(-0.05, 1.05))
-    axes[-1].set(xlabel="Stage")
-    plots.share_legend(list(axes))
-    report.figure(
-        "Assays (points) and the fitted profiles (lines) of rows whose fronts lie far apart. Each "
-        "row's own assays place its front.",
-        "Mole fraction against stage number, with a panel for each row.",
-    )
 
 
 def show_errors(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
@@ -143,7 +113,7 @@ def show_errors(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> N
 
 def show_suspects(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
     """List the assays that are far from the fit, unless the fit itself is what is wrong."""
-    if found.is_running or _is_hybrid(found) and not found.model.diagnosis_.physics_fits:
+    if found.is_running or found.is_hybrid and not found.model.diagnosis_.physics_fits:
         return
     report.section("Assays to check")
     suspects = _suspects(rows, found)
@@ -151,22 +121,12 @@ def show_suspects(rows: TrainingRows, found: Fit, report: Report[Parameters]) ->
         report.say("No assay misses by over five times the usual scatter.")
         return
     report.table(
-        suspects.assign(row=_labels(rows.table).loc[suspects["row"]].to_numpy()),
+        suspects.assign(row=rows.labels.loc[suspects["row"]].to_numpy()),
         "Assays far from the fit, worst first. One alone in its row is usually mistyped; several "
         "suggest that the plant was not steady.",
         most=MOST_SUSPECTS_LISTED,
         formats={"deviations": "{:+.0f}"},
     )
-
-
-def _is_hybrid(found: Fit) -> bool:
-    return hasattr(found.model, "plant_")
-
-
-def _labels(table: pd.DataFrame) -> pd.Series:
-    if "case" in table or pd.api.types.is_numeric_dtype(table.index):
-        return case_labels(table)
-    return pd.Series(table.index.astype(str), table.index)
 
 
 def _error_sentence(rows: TrainingRows, found: Fit) -> str:
@@ -183,8 +143,13 @@ def _error_sentence(rows: TrainingRows, found: Fit) -> str:
 def _intervals(found: Fit) -> str:
     if np.isnan(found.coverage):
         return ""
-    held = f"Its 90 % intervals held {100 * found.coverage:.0f} % of those assays"
-    return f"{held}, so they are too narrow." if found.coverage < LEAST_COVERAGE else f"{held}."
+    n_rows = sum(len(fold.test) for fold in found.held.folds)
+    share = f"{100 * found.coverage:.0f} %"
+    held = f"Its 90 % intervals held {share} of the assays in those {n_rows:,} rows"
+    # A row's assays miss together, so the rows are what count.
+    chance = 2 * np.sqrt(validation.COVERAGE * (1 - validation.COVERAGE) / n_rows)
+    is_narrow = found.coverage < min(LEAST_COVERAGE, validation.COVERAGE - chance)
+    return f"{held}, so they are too narrow." if is_narrow else f"{held}."
 
 
 def _efficiencies(found: Fit) -> pd.DataFrame:
@@ -223,13 +188,14 @@ def _products(found: Fit) -> str:
         if not check.verified:
             text += ", and its assays are too few or too far from the fit to verify a purity"
         elif check.floor > check.purest / 2:
-            text += f", with a floor of {per_cent(check.floor, 2)} impurity that no flows remove"
+            floor = readable(100 * check.floor, 1)
+            text += f", with a floor of {floor} % impurity that no flows remove"
         sentences.append(f"{text}.")
     return " ".join(sentences)
 
 
 def _suspects(rows: TrainingRows, found: Fit) -> pd.DataFrame:
-    if _is_hybrid(found):
+    if found.is_hybrid:
         return found.model.suspects_.sort_values("deviations", key=abs, ascending=False)
     own = found.model.predict_table(rows.X).iloc[:, :-1].set_axis(rows.y.columns, axis=1)
     return validation.suspects(rows.assayed, found.held.predicted.fillna(own))
@@ -240,40 +206,3 @@ def _error_without(suspects: pd.DataFrame, rows: TrainingRows, found: Fit) -> fl
     for row, column in zip(suspects["row"], suspects["column"], strict=True):
         trusted.loc[row, column] = np.nan
     return rmse(trusted, found.held.predicted)
-
-
-def _varied_rows(assayed: pd.DataFrame) -> pd.Index:
-    """Well-assayed rows from both ends and the middle of the assays' first principal component."""
-    counts = assayed.notna().sum(axis=1)
-    full = assayed[counts >= counts.median()]
-    centred = (full - full.mean()).fillna(0).to_numpy()
-    order = np.argsort(np.linalg.svd(centred, full_matrices=False)[0][:, 0])
-    places = np.linspace(0.1, 0.9, ROWS_DRAWN) * len(order)
-    return full.index[order[np.unique(places.astype(int))]]
-
-
-def _kinds(assays: Quantities, elements: tuple[str, ...]) -> list[tuple[str, str, np.ndarray]]:
-    """Assays that differ only in their stage, each kind with its label and its line's style.
-
-    With many kinds, only the phase that has the most assays is drawn.
-    """
-    names = np.array(elements)
-    labels = np.array(
-        [
-            "".join(names[inside])
-            + ("" if all(inside | outside) else f" in {''.join(names[inside | outside])}")
-            for inside, outside in zip(assays.inside, assays.outside, strict=True)
-        ]
-    )
-    pairs = list(dict.fromkeys(zip(labels.tolist(), assays.phase.tolist(), strict=True)))
-    if len(pairs) > len(plots.LINE_STYLES):
-        main = int(np.bincount(assays.phase).argmax())
-        pairs = [pair for pair in pairs if pair[1] == main]
-    return [
-        (
-            f"{label}, {PHASES[phase]}",
-            plots.LINE_STYLES[phase],
-            (labels == label) & (assays.phase == phase),
-        )
-        for label, phase in pairs
-    ]
