@@ -5,7 +5,7 @@ scikit-learn's has no separate slope for each input, and can only be saved by pi
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -55,15 +55,6 @@ class Kernel:
         """The r of Matérn's formula, between each row of `a` and each row of `b`."""
         rates = np.sqrt(2 * self.smoothness) * self.inverse_lengths
         return cdist(a * rates, b * rates)
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """Rebuild a kernel from `to_state`."""
-        return cls(**state)
-
-    def to_state(self) -> dict[str, Any]:
-        """The fields, as plain data."""
-        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -219,11 +210,6 @@ class GaussianProcess:
     def held_out_sd(self) -> np.ndarray:
         """The standard deviation that the process expects of each of `held_out_residuals`."""
         return self.scale / np.linalg.norm(self.root, axis=0)
-
-    def held_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals of these observations when all are held out, and their variances."""
-        covariance = np.linalg.inv(self.root[:, rows].T @ self.root[:, rows])
-        return self.scale * covariance @ self.weights[rows], self.scale**2 * covariance.diagonal()
 
 
 @dataclass(frozen=True, eq=False)

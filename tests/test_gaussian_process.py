@@ -54,10 +54,6 @@ def test_held_out_residuals_are_those_of_refits():
         others = GaussianProcess.fit(KERNEL, np.delete(X, row, 0), np.delete(Y, row), 1, 2)
         assert process.held_out_residuals()[row] == pytest.approx(Y[row] - others.mean(X)[row])
         assert process.held_out_sd()[row] ** 2 == pytest.approx(others.variance(X)[row])
-    residuals, variances = process.held_out(np.arange(3))
-    others = GaussianProcess.fit(KERNEL, X[3:], Y[3:], 1, 2)
-    assert residuals == pytest.approx(Y[:3] - others.mean(X[:3]))
-    assert variances == pytest.approx(others.variance(X[:3]))
 
 
 def test_smoothing_picks_each_columns_best_noise():

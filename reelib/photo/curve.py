@@ -21,8 +21,6 @@ MOST_TUNED = 150  # standards that choose a kernel; every standard is then used
 # two sets of pH strips; from 3 to 5 does as well.
 TEMPERATURE = 4
 LEAST_WEIGHT = 0.01
-SAME_LEVEL = 0.005  # share of the range within which two assays are repeats of one level
-LARGEST_LEVEL = 0.25  # share of the standards past which a level is not held out whole
 
 # Weak priors, for inputs and an output that vary by about one. All are assumed.
 _OFFSET, _NOISE, _HEIGHT, _INVERSE_LENGTH = 10**0.5, 0.05, 2.7, 0.135
@@ -56,6 +54,7 @@ FORMS_WITH_WHITE = [
     Form("log light", 1, curved=False),
     Form("log light", 3, curved=True, hue_first=True),
     Form("with white", 5, curved=True),
+    Form("with white", 5, curved=True, hue_first=True),
 ]
 
 
@@ -117,39 +116,17 @@ class Curve:
         return self.weights @ self._means(colours)
 
     def predict(self, colours: Colours) -> tuple[np.ndarray, np.ndarray]:
-        """The content, and the variance of a new assay: the members' own, and their discord."""
+        """The content, and the variance of a new assay: the members' own, plus their discord.
+
+        Their own are averaged in logarithms, or a poor line with a small weight would set it.
+        """
         means = self._means(colours)
         variances = np.array([m.process.variance(m.inputs(colours)) for m in self.members])
         mean = self.weights @ means
-        return mean, self.weights @ (variances + (means - mean) ** 2)
-
-    def overconfidence(self, y: np.ndarray) -> float:
-        """The mean square of the standards' held-out errors, over the variance predicted for them.
-
-        Repeats of one level are held out together. They agree with each other far better than the
-        curve can be known between levels, and so make it look better than it is.
-        """
-        errors, variances = np.zeros((2, len(self.members), len(y)))
-        for k, member in enumerate(self.members):
-            for rows in _levels(y):
-                errors[k, rows], variances[k, rows] = member.process.held_out(rows)
-        error = self.weights @ errors
-        return float(np.mean(error**2 / (self.weights @ (variances + (errors - error) ** 2))))
+        return mean, np.exp(self.weights @ np.log(variances)) + self.weights @ (means - mean) ** 2
 
     def _means(self, colours: Colours) -> np.ndarray:
         return np.array([member.process.mean(member.inputs(colours)) for member in self.members])
-
-
-def _levels(y: np.ndarray) -> list[np.ndarray]:
-    """The rows of each level of the assay."""
-    order = np.argsort(y)
-    runs = np.split(order, np.flatnonzero(np.diff(y[order]) > SAME_LEVEL * np.ptp(y)) + 1)
-    levels: list[np.ndarray] = []
-    for rows in runs:
-        repeats = np.ptp(y[rows]) <= SAME_LEVEL * np.ptp(y)
-        together = repeats and len(rows) <= max(3, LARGEST_LEVEL * len(y))
-        levels += [rows] if together else list(rows[:, None])
-    return levels
 
 
 def mistyped_assay(colours: Colours, y: np.ndarray) -> int | None:

@@ -5,10 +5,11 @@ Haze, a shadow or another lamp moves a colour off it. Within the surface runs th
 colour at each content. A sample that is much weaker or stronger is far from that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from reelib.gaussian_process import GaussianProcess
 from reelib.photo import refusals
@@ -18,10 +19,9 @@ from reelib.photo.curve import regress
 # All set by trial on the virtual bench.
 TRACK_MARGIN, TRACK_MARGIN_OF_FEW = 0.1, 2  # it runs on by this share of the range, and this over n
 MOST_SURFACE_DOUBT = 3  # in variances of the standards' own scatter about the surface
-PALEST_OVER_BLANK = 0.1  # with no white, a blank is taken as this much lighter than any standard
-WEAK, STRONG = 0.8, 1.25  # depths of colour, over the usual, that count as another strength
-USUAL_STRENGTH = 0.12  # the spread of that ratio's logarithm, assumed for a turbid sample
-LEAST_HAZE = 0.015  # optical depth
+WEAK, STRONG = 0.8, 1.2  # depths of hue, over the usual, that count as another strength
+HUE_ANGLE, STRENGTH_SPREAD = 0.05, 0.5  # how far hue strays, in radians, and the log of strength
+FOREIGN_HUE = 0.15  # radians from every hue on the track
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,8 @@ class Gamut:
     widest: float = 0.0
 
     @classmethod
-    def fit(cls, colours: Colours, y: np.ndarray, white_matters: bool) -> Self:
-        """Describe these standards."""
+    def fit(cls, colours: Colours, y: np.ndarray, limits: np.ndarray, white_matters: bool) -> Self:
+        """Describe these standards. The track ends at the target's natural limits."""
         viewed = VIEWS["with white"](colours)
         centre = viewed.mean(axis=0)
         axes = principal_axes(viewed - centre)[:, : 5 if white_matters else 3].copy()
@@ -55,19 +55,20 @@ class Gamut:
         along = (viewed - centre) @ axes
         contents = (y[:, None] - y.mean()) / (y.std() or 1.0)
         margin = np.ptp(y) * (TRACK_MARGIN + TRACK_MARGIN_OF_FEW / len(y))
+        track = [regress(contents, channel)[0] for channel in colours.transmittance.T]
         gamut = cls(
             centre=centre,
             axes=axes,
             surface=regress(np.delete(along, 2, axis=1), along[:, 2])[0],
-            track=[regress(contents, channel)[0] for channel in colours.transmittance.T],
+            track=track,
             content_centre=float(y.mean()),
             content_scale=float(y.std() or 1.0),
-            ends=np.array([y.min() - margin, y.max() + margin]),
+            ends=np.array([y.min() - margin, y.max() + margin]).clip(*limits),
             against_white=bool(colours.white.any()),
         )
         usual = gamut.usual(y)
         distances = np.linalg.norm(colours.transmittance - usual, axis=1) / gamut.reach(usual)
-        return cls(**vars(gamut) | {"widest": float(distances.max())})
+        return replace(gamut, widest=float(distances.max()))
 
     def usual(self, y: np.ndarray) -> np.ndarray:
         """The usual log transmittance at each content."""
@@ -89,43 +90,45 @@ class Gamut:
         along = self._along(colours)
         return along[:, 2] - self.surface.mean(np.delete(along, 2, axis=1))
 
-    def height_variance(self, colours: Colours) -> np.ndarray:
-        """The variance of a good photo's height."""
+    def height_variance(self, colours: Colours, leeway: float = 0.0) -> np.ndarray:
+        """The variance of a good photo's height. `leeway` adds to the most that it can be."""
         variance = self.surface.variance(np.delete(self._along(colours), 2, axis=1))
         # Far from the standards the surface is unknown, which is no reason to accept a colour.
-        return np.minimum(variance, MOST_SURFACE_DOUBT * self.surface.noise**2)
+        return np.minimum(variance, (MOST_SURFACE_DOUBT + leeway) * self.surface.noise**2)
 
-    def causes(self, transmittance: np.ndarray) -> np.ndarray:
+    def causes(self, transmittance: np.ndarray, dimming: np.ndarray) -> np.ndarray:
         """For colours unlike the standards', the refusal that best explains each.
 
-        Each is fitted, at every content, as a multiple of the usual colour, and as about the usual
-        colour behind a grey veil. The strength and the veil are those of the best fit.
+        Strength changes the depth of a hue. Haze and stray light change the brightness, and
+        `dimming` is by how much each colour would have to be dimmed to be as far off the surface.
         """
         usual = self.usual(np.linspace(*self.ends, 60))
-        blank = 0 if self.against_white else usual.max() + PALEST_OVER_BLANK
-        usual, seen = usual - blank, transmittance - blank
-        strengths = seen @ usual.T / (np.square(usual).sum(axis=1) + 1e-12)
-        scaled_misses = np.linalg.norm(seen[:, None] - strengths[..., None] * usual, axis=2)
-        rows, best = np.arange(len(seen)), scaled_misses.argmin(axis=1)
-        strength = strengths[rows, best]
-
-        hue, usual_hue = (v - v.mean(axis=1, keepdims=True) for v in (seen, usual))
-        hue_misses = np.linalg.norm(hue[:, None] - usual_hue, axis=2)
-        nearest = hue_misses.argmin(axis=1)
-        haze = usual[nearest].mean(axis=1) - seen.mean(axis=1)
-        allowed = USUAL_STRENGTH * (np.linalg.norm(usual_hue[nearest], axis=1) + haze)
-        turbid = (haze > LEAST_HAZE) & (
-            hue_misses[rows, nearest] < scaled_misses[rows, best] + allowed
+        hue, usual_hue = (v - v.mean(axis=1, keepdims=True) for v in (transmittance, usual))
+        depth, usual_depth = (np.linalg.norm(v, axis=1) + RESOLUTION for v in (hue, usual_hue))
+        angles = 2 * np.arcsin((cdist(_unit(hue), _unit(usual_hue)) / 2).clip(max=1))
+        strengths = depth[:, None] / usual_depth
+        costs = (angles / HUE_ANGLE) ** 2 + (np.log(strengths) / STRENGTH_SPREAD) ** 2
+        rows, nearest = np.arange(len(hue)), costs.argmin(axis=1)
+        strength, angle = strengths[rows, nearest], angles[rows, nearest]
+        darker = transmittance.mean(axis=1) < usual[nearest].mean(axis=1)
+        # Dilution shifts the hue of a saturated band, which may then match a paler content's.
+        faded = self.against_white & (
+            transmittance.mean(axis=1) > WEAK**2 * usual.mean(axis=1).max()
         )
         causes = {
-            refusals.WEAKER: strength < WEAK,
-            refusals.TURBID: turbid,
-            refusals.STRONGER: strength > STRONG,
+            refusals.WEAKER: faded | (strength < WEAK) & ~darker,
+            refusals.STRONGER: (strength > STRONG) & darker,
+            refusals.ODD: angle > FOREIGN_HUE,
+            refusals.TURBID: (dimming > 0) | (strength < WEAK),
         }
-        return np.select(list(causes.values()), list(causes), refusals.ODD)
+        return np.select(list(causes.values()), list(causes), refusals.STRAY_LIGHT)
 
     def _along(self, colours: Colours) -> np.ndarray:
         return (VIEWS["with white"](colours) - self.centre) @ self.axes
 
     def _contents(self, y: np.ndarray) -> np.ndarray:
         return (y.clip(*self.ends)[:, None] - self.content_centre) / self.content_scale
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)

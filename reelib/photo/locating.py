@@ -34,8 +34,8 @@ MISTYPED = 0.1  # share of the standards whose misses are forgiven
 # The chance of so good a fit by luck, for the candidate whose hue varies most and for the others.
 LUCK_OF_LIKELIEST, LUCK_OF_OTHERS = 0.02, 1e-5
 IN_STEP = 0.3  # between the changes of a pixel of the sample and of its core, in the core's spreads
-# A faint change must be this much larger than the typical pixel's, or it is the light's.
-FAINT_SIGNAL, OVER_BACKGROUND = 0.02, 1.5
+# A change with little hue must be this many times the typical pixel's, or it is the light's own.
+FAINT_HUE, OVER_BACKGROUND = 0.01, 1.5
 SIZE_POWER = 0.25  # a sliver at a moving edge changes a lot, so size must count for something
 HUE_NOISE = 0.002  # half an 8-bit level
 INSET = 0.12  # share of the sample's width and height left out on each side
@@ -48,7 +48,7 @@ class Response:
     `signal` is the spread of colour that the assay explains, and `hue_spread` the spread of colour
     apart from brightness, explained or not. `r2` is the leave-one-out R² of the assay from the
     colour, `trimmed_r2` the same without the worst few standards, and `luck` the F-test's p-value.
-    `area` is the region's share of the frame.
+    `area` is the region's share of the frame, and `level` its brightness.
     """
 
     signal: float
@@ -57,6 +57,7 @@ class Response:
     trimmed_r2: float
     luck: float
     area: float
+    level: float
 
     @property
     def prominence(self) -> float:
@@ -116,10 +117,14 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
     candidates = [search.follow(site) for site in search.seeds(signals)]
     steady = [one.response.prominence for one in candidates if one.correlation > WELL_FOLLOWED]
     most_prominent = max(steady, default=0.0)
-    faintest = min(FAINT_SIGNAL, OVER_BACKGROUND * float(np.median(signals)))
+    levels = np.linalg.norm(pictures.mean(axis=0), axis=-1) + HUE_NOISE
+    background = float(np.median(signals / levels))
 
     def credible(response: Response) -> bool:
-        return response.is_credible(most_prominent) and response.signal > faintest
+        stands_out = response.signal / response.level > OVER_BACKGROUND * background
+        return response.is_credible(most_prominent) and (
+            stands_out or response.hue_spread > FAINT_HUE
+        )
 
     # A large cuvette on a panel, or a tight crop, is the sample if nothing else varies more.
     framed = on_panel or segmented.alone.mean() > 1 - MISTYPED
@@ -190,7 +195,15 @@ def _response(colours: np.ndarray, assays: np.ndarray, area: float) -> Response:
             luck = min(luck, betainc((n - count) / 2, (count - 1) / 2, unexplained))
     hues = colours - np.outer(colours @ centre, centre) / (centre @ centre + 1e-12)
     hue_spread = np.median(np.linalg.norm(hues - np.median(hues, axis=0), axis=1))
-    return Response(float(_signal(colours, assays)), hue_spread, r2, trimmed_r2, luck, area)
+    return Response(
+        signal=float(_signal(colours, assays)),
+        hue_spread=hue_spread,
+        r2=r2,
+        trimmed_r2=trimmed_r2,
+        luck=luck,
+        area=area,
+        level=float(np.linalg.norm(centre)) + HUE_NOISE,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import pandas as pd
 _TOLERANCES = {
     "resolution": 0.002,
     "suspect_height": 3.0,
+    "sparseness": 0.0,
     "least_harm": 0.0,
     "least_departure": 0.0,
     "track_deviations": 0.0,
@@ -72,8 +73,8 @@ def _calibration(fitted: dict[str, Any]) -> dict[str, Any]:
         "curve": {"members": [member | {"process": _process(reader)}], "weights": np.ones(1)},
         "gamut": gamut,
         "n_samples": n_samples,
+        "n_levels": n_samples,
         "assay_range": old["ends"] + [margin, -margin],
-        "inflation": 1 + 5 / n_samples,
         "white_range": np.array(whites),
         "white_shift": np.zeros(3),
         "photo_variance": fitted["photo_variance_"],

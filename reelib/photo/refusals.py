@@ -2,7 +2,10 @@
 
 CLIPPED = "the photo is clipped at full brightness; shorten the exposure or dim the lamp"
 DARK = "the photo is too dark; check the lamp, or lengthen the exposure"
-EMPTY = "no liquid stands out from the panel; if the cuvette is not empty, give the liquid's box"
+EMPTY = (
+    "no coloured liquid is in view, so the cuvette is empty or the sample is far weaker than the "
+    "standards; fill it, add weaker standards, or give the sample's box"
+)
 NO_PANEL = "no lit panel shows around the liquid, as it did in the standards; frame it as they were"
 NO_PATCH = "no even patch of liquid was found; give its box, or move closer"
 NO_BOX = "this photo has no box, and the standards needed one; give the sample's box"
@@ -12,9 +15,10 @@ LAMP = (
     "recalibrate on five standards under the new light"
 )
 UNEVEN = "a shadow or a patch of light lies across the panel; shield the rig, and take it again"
-WEAKER = (
-    "the sample is paler than the standards, so it is more dilute or room light falls on it; "
-    "add standards as weak as it, or shield the rig"
+WEAKER = "the sample is paler than the standards, so it is more dilute; add standards as weak as it"
+STRAY_LIGHT = (
+    "the sample is lighter than its colour allows, so room light falls on it; shield the rig, or "
+    "recalibrate if the lamp has changed"
 )
 STRONGER = (
     "the sample is more deeply coloured than the standards, so it is stronger; dilute it, or add "
@@ -22,7 +26,7 @@ STRONGER = (
 )
 TURBID = (
     "the sample is darker than the standards with no more colour, so it is turbid or in shadow; "
-    "let it settle or filter it, and keep shadows off it"
+    "let it settle or filter it, keep shadows off it, or recalibrate if the lamp has changed"
 )
 ODD = (
     "no mixture of the standards has this hue, so the sample is contaminated or the lamp has "

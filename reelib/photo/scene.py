@@ -131,4 +131,4 @@ class Scene:
     def looks_empty(self, light: Light) -> np.ndarray:
         """Whether each photo shows no colour, or nothing at all."""
         colourless = np.ptp(self.colours(light).transmittance, axis=1) < COLOURLESS
-        return colourless | (light.alone & (not self.alone))
+        return (colourless & bool(self.white)) | (light.alone & (not self.alone))

@@ -109,10 +109,10 @@ class ColorSensor(IntervalModel):
         colours, faults = found.scene.colours(found.light), found.scene.faults(found.light)
         self.calibrations_: list[Calibration] = []
         reasons = {"": faults}
-        for name, values in targets:
+        for (name, values), limits in zip(targets, self.limits_, strict=True):
             with self._naming(name):
                 standards = Standards(photos, colours, values, faults)
-                calibration, mistyped = one_thread(standards.calibrate)()
+                calibration, mistyped = one_thread(standards.calibrate)(limits)
             self.calibrations_.append(calibration)
             reasons[name] = np.where(mistyped, refusals.MISFIT, "")
         self.left_out_ = _left_out(photos, reasons, stacklevel=4)
@@ -227,8 +227,8 @@ class ColorSensor(IntervalModel):
         if unlike.any():
             # The target with the least scatter about its track says most about the strength.
             best = np.argmin([calibration.gamut.widest for calibration in self.calibrations_])
-            gamut = self.calibrations_[best].gamut
-            causes[unlike] = gamut.causes(estimates[best].transmittance[unlike])
+            gamut, seen = self.calibrations_[best].gamut, estimates[best]
+            causes[unlike] = gamut.causes(seen.transmittance[unlike], seen.dimming[unlike])
             causes[unlike & (self.scene_.shading(light) > VISIBLE_SHADOW)] = refusals.UNEVEN
             causes[unlike & self.scene_.looks_empty(light)] = refusals.EMPTY
         return causes

@@ -47,7 +47,7 @@ class Standards:
     assays: np.ndarray
     faults: np.ndarray
 
-    def calibrate(self) -> tuple[Calibration, np.ndarray]:
+    def calibrate(self, limits: np.ndarray) -> tuple[Calibration, np.ndarray]:
         """The calibration, and which rows it leaves out for an assay far from their colour."""
         standards, mistyped = self, np.zeros(len(self.assays), bool)
         while True:
@@ -58,7 +58,7 @@ class Standards:
                 break
             mistyped |= sample == worst
             standards = replace(self, faults=np.where(mistyped, refusals.MISFIT, self.faults))
-        calibration = Calibration.fit(colours, assays)
+        calibration = Calibration.fit(colours, assays, limits)
         # The standards are means of their photos, and a new reading comes from one photo.
         readings = pd.Series(calibration.curve.mean(self.colours.take(sample >= 0)))
         photo_variance = readings.groupby(sample[sample >= 0]).var(ddof=0).mean()

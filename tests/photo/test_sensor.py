@@ -13,10 +13,12 @@ from sklearn.linear_model import LinearRegression
 import reelib
 from reelib.metrics import errors, rmse
 from reelib.photo import ColorSensor, VirtualBench, drawing, optics, refusals
-from reelib.photo.decoding import read_photo
+from reelib.photo.decoding import read_photo, remembering
+from reelib.photo.limits import natural_limits
 from reelib.photo.regions import find_liquid
 
 BENCH = VirtualBench(size=(320, 240))
+DYE = replace(BENCH, bands={"dye": [(520, 0.3, 150)]})
 
 
 @pytest.fixture(scope="module")
@@ -137,15 +139,19 @@ def test_repeat_photos_count_as_one(train, sensor, shoot, named):
 
 
 def test_no_worse_than_a_straight_line_on_a_dye(tmp_path):
-    bench = replace(BENCH, bands={"dye": [(520, 0.3, 150)]})
     rng = np.random.default_rng(0)
-    photos = bench.photograph(pd.DataFrame({"dye_mol_l": rng.uniform(0, 1, 55)}), tmp_path)
-    truth, assays = photos["dye_mol_l"][15:], photos["dye_mol_l"][:15] + rng.normal(0, 0.02, 15)
+    photos = DYE.photograph(pd.DataFrame({"dye_mol_l": rng.uniform(0, 1, 55)}), tmp_path)
     light = optics.Photometer().measure_table(photos)[0]
-    absorbance = (light.panel - light.liquid)[:, [1]]
-    line = LinearRegression().fit(absorbance[:15], assays).predict(absorbance[15:])
-    readings = ColorSensor().fit(photos[:15], assays).predict(photos[15:])
-    assert rmse(truth, readings) <= 1.1 * rmse(truth, line)
+    absorbance, truth = (light.panel - light.liquid)[:, [1]], photos["dye_mol_l"]
+    misses = []
+    with remembering():
+        for noise in rng.normal(0, 0.02, (4, 55)):
+            assays = truth + noise
+            line = LinearRegression().fit(absorbance[:15], assays[:15]).predict(absorbance[15:])
+            readings = ColorSensor().fit(photos[:15], assays[:15]).predict(photos[15:])
+            misses.append([rmse(assays[15:], values) for values in (readings, line)])
+    ours, theirs = np.mean(misses, axis=0)
+    assert ours <= 1.1 * theirs
 
 
 def test_bad_standards_are_named(train, shoot):
@@ -196,3 +202,87 @@ def test_the_drawing_outlines_the_liquid_and_the_panel(sensor, train):
     orange, blue = ((picture == colour).all(axis=2) for colour in ((213, 94, 0), (1, 115, 178)))
     assert blue[:, :3].any() and orange.any() and not orange[:, :80].any()
     assert len(sensor.draw(train[:3])) == 3
+
+
+def covered_or_refused(sensor, photos, target="assay"):
+    table = sensor.predict_table(photos)
+    inside = photos[target].between(table[f"{target}_low"], table[f"{target}_high"])
+    return (inside | (table["note"] != "")).mean()
+
+
+@pytest.mark.parametrize(
+    "fault", [{"haze": 0.02}, {"shadow": 0.1}, {"stray_light": 0.02}, {"path_cm": 0.6}]
+)
+def test_a_faint_fault_is_covered_or_refused(sensor, shoot, fault):
+    assert covered_or_refused(sensor, shoot(30, **fault)) >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"haze": 0.08}, refusals.TURBID),
+        ({"stray_light": 0.04}, refusals.STRAY_LIGHT),
+        ({"shadow": 0.3}, refusals.UNEVEN),
+        ({"path_cm": 0.5}, refusals.WEAKER),
+        ({"lamp": "FL2", "auto_white": True}, refusals.ODD),
+    ],
+)
+def test_a_subtler_fault_is_mostly_told_from_the_others(sensor, shoot, fault, cause):
+    notes = sensor.check(shoot(16, **fault))
+    assert (notes == cause).sum() >= max(6, 0.7 * (notes != "").sum())
+
+
+def test_intervals_hold_with_five_standards(shoot):
+    five, test = shoot(5, 2), shoot(30)
+    low, high = ColorSensor(refuse=False).fit(five, five["assay"]).predict_interval(test)
+    assert test["assay"].between(low, high).mean() >= 0.86
+    assert np.median(high - low) < 50
+
+
+def test_a_sample_weaker_than_any_standard_is_covered_and_never_negative(tmp_path):
+    amounts = np.r_[np.linspace(0.3, 1, 10), np.linspace(0, 0.25, 10)]
+    photos = DYE.photograph(pd.DataFrame({"dye_mol_l": amounts}), tmp_path, boxes=True)
+    sensor = ColorSensor(refuse=False).fit(photos[:10], photos["dye_mol_l"][:10])
+    low, high = sensor.predict_interval(photos[10:])
+    assert photos["dye_mol_l"][10:].between(low, high).mean() >= 0.9
+    assert low.min() == 0 and high.max() < 0.4
+
+
+def test_one_sensor_reads_several_targets_with_gaps(tmp_path):
+    rng = np.random.default_rng(0)
+    amounts = pd.DataFrame(rng.uniform(0.2, 0.8, (45, 2)), columns=["Pr_mol_l", "Nd_mol_l"])
+    photos = BENCH.photograph(amounts, tmp_path)
+    y = amounts.assign(total_mol_l=amounts.sum(axis=1))
+    known = y[:35].mask(rng.random((35, 3)) < 0.1)
+    sensor = ColorSensor(refuse=False).fit(photos[:35], known)
+    assert sensor.predict(photos[35:]) == pytest.approx(y[35:].to_numpy(), abs=0.05)
+    again = sensor.recalibrate(photos[:6], y[:6].iloc[:, ::-1])
+    assert again.predict(photos[35:]) == pytest.approx(y[35:].to_numpy(), abs=0.05)
+    with pytest.raises(ValueError, match="y needs a column for each of Pr_mol_l, Nd_mol_l"):
+        sensor.recalibrate(photos[:6], y["Nd_mol_l"][:6])
+    with pytest.raises(ValueError, match="Nd_mol_l: 5 usable samples are needed"):
+        sensor.fit(photos[:8], y[:8].assign(Nd_mol_l=y["Nd_mol_l"][:3]))
+
+
+@pytest.mark.parametrize(
+    ("name", "assays", "given", "limits"),
+    [
+        ("Nd (%)", [5, 100.1], None, (0, 100)),
+        ("aqueous_25_Nd", [0.1, 0.9], None, (0, 1)),
+        ("pH", [5, 8], None, (0, 14)),
+        ("phosphate", [5, 80], None, (0, np.inf)),
+        ("nd_fraction", [5, 80], None, (0, np.inf)),
+        ("log_ppm", [1, 2], None, (-np.inf, np.inf)),
+        ("redox", [-50, 200], None, (-np.inf, np.inf)),
+        ("nd", [5, 80], {"nd": (0, 100)}, (0, 100)),
+    ],
+)
+def test_natural_limits(name, assays, given, limits):
+    assert natural_limits(name, np.array(assays), given) == limits
+
+
+def test_readings_stay_within_the_limits(train, shoot):
+    sensor = ColorSensor(refuse=False).fit(train[::3], train["nd_percent"][::3])
+    assert sensor.predict_interval(shoot(2))[1].max() == 100
+    with pytest.raises(ValueError, match="give a low and a high limit that hold every assay"):
+        ColorSensor(limits=(0, 1)).fit(train, train["assay"])
