@@ -8,6 +8,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -108,6 +109,9 @@ def _grid(book: CalamineWorkbook, name: str, package: _Package) -> Grid:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
+    if isinstance(cell, datetime) and cell.microsecond:
+        # A workbook keeps days as floats, so hours filled down by a formula drift off the second.
+        return str((cell + timedelta(seconds=0.5)).replace(microsecond=0))
     return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a value
 
 

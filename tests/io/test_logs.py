@@ -322,6 +322,12 @@ def test_a_join_keeps_every_value_at_its_time(tables):
     assert joined.time.is_monotonic_increasing
 
 
+def test_a_workbooks_time_joins_though_it_has_drifted_off_the_second(tmp_path):
+    drifted = (EIGHT - pd.Timedelta(milliseconds=4)).to_pydatetime()
+    flows, lab = [["Time", "scrub_l_min"], [drifted, 20]], [["Time", "aq 5"], [str(EIGHT), 0.5]]
+    assert read_log(workbook(tmp_path / "t.xlsx", Flows=flows, Lab=lab)).time.tolist() == [EIGHT]
+
+
 def test_files_join_on_case(log):
     runs = "case,scrub,extractant\nA,1.2,1.5\nB,1.3,\n"
     table = log(runs, "Run no.,Stage,Phase,Value\nb,5,aqueous,0.5\nA,5,aqueous,0.4\n").held()
