@@ -5,6 +5,7 @@ or stray light of that size would move the reading. Only a colour far from them 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from reelib.photo.colours import RESOLUTION, Colours, slopes
 from reelib.photo.curve import Curve
-from reelib.photo.gamut import Gamut
+from reelib.photo.gamut import SURFACE_DOUBT, Gamut
 from reelib.photo.lamp_map import LampMap
 
 RECODING = 0.0045  # rounding to whole levels, in log light at mid-grey: 2.2 / 140 / √12
@@ -23,6 +24,7 @@ KERNEL_SAMPLES = 5  # tuning the kernel makes the variance low by about this man
 SAME_ASSAY, SAME_COLOUR = 0.002, 0.1  # shares of their ranges within which standards are repeats
 SURFACE_PROBABILITY = 0.9998  # that a good photo is not higher above the surface than the limit
 TRACK_ROOM, TRACK_ROOM_OF_FEW = 1.3, 10  # the limit in `widest`s: the first, plus the second over n
+BLUR_DEVIATIONS = 3
 LEAST_TRACK_LIMIT = 10 * RESOLUTION
 WHITE_MARGIN = 0.5  # share of the standards' range of white by which a photo's may pass it
 FAULT_ROOM = 1.5  # haze is bluer than grey, and shows less off the surface for the harm it does
@@ -48,6 +50,8 @@ class Tolerances:
     extrapolation, off_track
         The standard deviation added for each unit that a reading is beyond the standards' assays,
         and for each unit that a colour beyond their scatter could move it.
+    map_doubt
+        The share of a lamp map's variance that excuses a colour for being unlike the standards.
     """
 
     resolution: float = RESOLUTION / 4
@@ -58,6 +62,7 @@ class Tolerances:
     track_deviations: float = 3.0
     extrapolation: float = 0.1
     off_track: float = 0.2
+    map_doubt: float = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,15 @@ class Estimate:
     unlike_standards: np.ndarray
     transmittance: np.ndarray
     dimming: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _Departure:
+    """By row: a change of colour, the share of its effect to add as variance, and a refusal."""
+
+    size: np.ndarray
+    weight: np.ndarray
+    too_far: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,56 +149,84 @@ class Calibration:
         A photo that is `recoded` was saved in another way than the standards, and so is rounded
         differently. `shading` is the depth of any shadow seen on its panel.
         """
-        gamut, tolerances = self.gamut, self.tolerances
-        colours, blur = self._held(colours), recoded[:, None, None] * RECODING**2 * np.eye(3)
+        tolerances, colours = self.tolerances, self._held(colours)
+        blur = excusable = recoded[:, None, None] * RECODING**2 * np.eye(3)
         if self.lamp_map:
-            colours, covariance = self.lamp_map.apply(gamut, colours)
-            blur = blur + covariance
+            colours, covariance = self.lamp_map.apply(self.gamut, colours)
+            blur, excusable = blur + covariance, blur + tolerances.map_doubt * covariance
         value, variance = self.curve.predict(colours)
-        gradient, normal = slopes(self.curve.mean, colours), slopes(gamut.height, colours)
-        variance += np.einsum("nc,ncd,nd->n", gradient, blur, gradient)
-        variance = self.inflation * variance + self.photo_variance
-        steepness, grey_slope = np.linalg.norm(gradient, axis=1), np.abs(gradient.sum(axis=1))
+        gradient = slopes(self.curve.mean, colours)
+        variance = self.inflation * (variance + _along(gradient, blur)) + self.photo_variance
+        steepness, grey_slope = np.linalg.norm(gradient, axis=1), gradient.sum(axis=1)
 
-        usual = gamut.usual(value)
-        distance = np.linalg.norm(colours.transmittance - usual, axis=1)
-        track_doubt = tolerances.track_deviations**2 * gamut.usual_variance(value)
-        scatter = gamut.widest * gamut.reach(usual)
-        off_track = distance > self._track_limit(scatter, track_doubt, blur)
+        usual = Colours(self.gamut.usual(value), colours.white)
+        track = self._from_track(colours, value, usual, excusable)
+        surface = self._from_surface(colours, excusable)
+        too_high = surface.too_far
+        if too_high.any():
+            usual_sd = np.sqrt(self.inflation * self.curve.predict(usual)[1])
+            harm = np.abs(steepness * surface.size) / usual_sd
+            too_high = too_high & (harm >= tolerances.least_harm)
 
-        height = gamut.height(colours)
-        unseen = tolerances.resolution**2 + np.einsum("nc,ncd,nd->n", normal, blur, normal)
-        deviations = np.abs(height) / np.sqrt(gamut.height_variance(colours) + unseen)
-        # Haze and shadow dim all three channels alike, and only a part of that shows as height.
-        rise = normal.sum(axis=1)
-        dimming = -height / np.copysign(np.maximum(np.abs(rise), LEAST_RISE), rise)
-        unknown = gamut.height_variance(colours, tolerances.sparseness / self.n_levels)
-        limit = self.quantile(SURFACE_PROBABILITY)
-        off_surface = height**2 > limit**2 * (unknown + unseen)
-        if off_surface.any():
-            on_track = self.inflation * self.curve.predict(Colours(usual, colours.white))[1]
-            off_surface &= np.abs(steepness * dimming) >= tolerances.least_harm * np.sqrt(on_track)
-
-        suspicion = np.clip(deviations - tolerances.suspect_height, 0, 1)
-        variance += suspicion * (FAULT_ROOM * grey_slope * dimming) ** 2
         variance += (grey_slope * shading) ** 2
-        departure = np.maximum(distance - np.sqrt(scatter**2 + track_doubt), 0)
-        variance += (tolerances.off_track * steepness * departure) ** 2
+        variance += surface.weight * (FAULT_ROOM * grey_slope * surface.size) ** 2
+        variance += track.weight * (steepness * track.size) ** 2
         variance += (tolerances.extrapolation * (value - value.clip(*self.assay_range))) ** 2
-        unlike = off_surface | off_track
-        return Estimate(value, np.sqrt(variance), unlike, colours.transmittance, dimming)
+        return Estimate(
+            value=value,
+            scale=np.sqrt(variance),
+            unlike_standards=too_high | track.too_far,
+            transmittance=colours.transmittance,
+            dimming=surface.size,
+        )
 
-    def _track_limit(self, scatter: np.ndarray, doubt: np.ndarray, blur: np.ndarray) -> np.ndarray:
-        """The farthest from the track that a good photo should be."""
-        variance = ((TRACK_ROOM + TRACK_ROOM_OF_FEW / self.n_levels) * scatter) ** 2 + doubt
-        variance += 3**2 * blur.trace(axis1=1, axis2=2) + LEAST_TRACK_LIMIT**2
-        share = self.tolerances.least_departure / self.n_levels
-        length = np.linalg.norm(np.diff(self.gamut.usual(self.assay_range), axis=0))
-        return np.maximum(np.sqrt(variance), share * length)
+    def _from_track(
+        self, colours: Colours, value: np.ndarray, usual: Colours, blur: np.ndarray
+    ) -> _Departure:
+        """How far each colour is from the usual one at its reading, past the standards' scatter."""
+        gamut, tolerances = self.gamut, self.tolerances
+        distance = np.linalg.norm(colours.transmittance - usual.transmittance, axis=1)
+        scatter = gamut.widest * gamut.reach(usual.transmittance)
+        doubt = tolerances.track_deviations**2 * gamut.usual_variance(value)
+        room = TRACK_ROOM + TRACK_ROOM_OF_FEW / self.n_levels
+        blurred = BLUR_DEVIATIONS**2 * blur.trace(axis1=1, axis2=2)
+        limit = np.sqrt((room * scatter) ** 2 + doubt + blurred + LEAST_TRACK_LIMIT**2)
+        gap = self._track_length / self.n_levels
+        return _Departure(
+            size=np.maximum(distance - np.sqrt(scatter**2 + doubt), 0),
+            weight=np.full(len(value), tolerances.off_track**2),
+            too_far=distance > np.maximum(limit, tolerances.least_departure * gap),
+        )
+
+    def _from_surface(self, colours: Colours, blur: np.ndarray) -> _Departure:
+        """The dimming, alike in all channels, that would put each colour so far off the surface."""
+        gamut, tolerances = self.gamut, self.tolerances
+        height, normal = gamut.height(colours), slopes(gamut.height, colours)
+        unseen = tolerances.resolution**2 + _along(normal, blur)
+        variance = gamut.height_variance(colours)
+        seen_sd, possible_sd = (
+            np.sqrt(np.minimum(variance, most * gamut.surface.noise**2) + unseen)
+            for most in (SURFACE_DOUBT, SURFACE_DOUBT + tolerances.sparseness / self.n_levels)
+        )
+        rise = normal.sum(axis=1)
+        return _Departure(
+            size=-height / np.copysign(np.maximum(np.abs(rise), LEAST_RISE), rise),
+            weight=np.clip(np.abs(height) / seen_sd - tolerances.suspect_height, 0, 1),
+            too_far=np.abs(height) / possible_sd > self.quantile(SURFACE_PROBABILITY),
+        )
+
+    @cached_property
+    def _track_length(self) -> float:
+        return float(np.linalg.norm(np.diff(self.gamut.usual(self.assay_range), axis=0)))
 
     def _held(self, colours: Colours) -> Colours:
         white = (colours.white + self.white_shift).clip(*self.white_range)
         return Colours(colours.transmittance, white)
+
+
+def _along(gradient: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """By row: the variance that a colour's covariance gives a function with this gradient."""
+    return np.einsum("nc,ncd,nd->n", gradient, covariance, gradient)
 
 
 def _count_levels(colours: Colours, y: np.ndarray) -> int:

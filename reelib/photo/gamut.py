@@ -18,8 +18,12 @@ from reelib.photo.curve import regress
 
 # All set by trial on the virtual bench.
 TRACK_MARGIN, TRACK_MARGIN_OF_FEW = 0.1, 2  # it runs on by this share of the range, and this over n
-MOST_SURFACE_DOUBT = 3  # in variances of the standards' own scatter about the surface
-WEAK, STRONG = 0.8, 1.2  # depths of hue, over the usual, that count as another strength
+# Far from the standards the surface is unknown, which is no reason to accept a colour. So the
+# variance of a height counts only up to this many times that of the standards' own.
+SURFACE_DOUBT = 3
+WEAK, STRONG = 0.8, 1.15  # depths of hue, over the usual, that count as another strength
+# Shares of the usual absorbance below which haze, and stray light, are no explanation.
+FADED_FOR_HAZE, FADED_FOR_STRAY_LIGHT = 0.88, 0.75
 HUE_ANGLE, STRENGTH_SPREAD = 0.05, 0.5  # how far hue strays, in radians, and the log of strength
 FOREIGN_HUE = 0.15  # radians from every hue on the track
 
@@ -90,11 +94,9 @@ class Gamut:
         along = self._along(colours)
         return along[:, 2] - self.surface.mean(np.delete(along, 2, axis=1))
 
-    def height_variance(self, colours: Colours, leeway: float = 0.0) -> np.ndarray:
-        """The variance of a good photo's height. `leeway` adds to the most that it can be."""
-        variance = self.surface.variance(np.delete(self._along(colours), 2, axis=1))
-        # Far from the standards the surface is unknown, which is no reason to accept a colour.
-        return np.minimum(variance, (MOST_SURFACE_DOUBT + leeway) * self.surface.noise**2)
+    def height_variance(self, colours: Colours) -> np.ndarray:
+        """The variance of a good photo's height, which grows away from the standards."""
+        return self.surface.variance(np.delete(self._along(colours), 2, axis=1))
 
     def causes(self, transmittance: np.ndarray, dimming: np.ndarray) -> np.ndarray:
         """For colours unlike the standards', the refusal that best explains each.
@@ -110,13 +112,13 @@ class Gamut:
         costs = (angles / HUE_ANGLE) ** 2 + (np.log(strengths) / STRENGTH_SPREAD) ** 2
         rows, nearest = np.arange(len(hue)), costs.argmin(axis=1)
         strength, angle = strengths[rows, nearest], angles[rows, nearest]
-        darker = transmittance.mean(axis=1) < usual[nearest].mean(axis=1)
+        grey, usual_grey = transmittance.mean(axis=1), usual[nearest].mean(axis=1)
+        darker = grey < usual_grey
         # Dilution shifts the hue of a saturated band, which may then match a paler content's.
-        faded = self.against_white & (
-            transmittance.mean(axis=1) > WEAK**2 * usual.mean(axis=1).max()
-        )
+        share = np.where(dimming > 0, FADED_FOR_HAZE, FADED_FOR_STRAY_LIGHT)
+        faded = self.against_white & (grey > share * usual_grey)
         causes = {
-            refusals.WEAKER: faded | (strength < WEAK) & ~darker,
+            refusals.WEAKER: ~darker & (faded | (strength < WEAK)),
             refusals.STRONGER: (strength > STRONG) & darker,
             refusals.ODD: angle > FOREIGN_HUE,
             refusals.TURBID: (dimming > 0) | (strength < WEAK),

@@ -8,7 +8,7 @@ from scipy import optimize
 
 from reelib.photo.colours import RESOLUTION, Colours, slopes
 from reelib.photo.curve import Curve
-from reelib.photo.gamut import Gamut
+from reelib.photo.gamut import SURFACE_DOUBT, Gamut
 
 # All set by trial on the virtual bench's lamps.
 STRAYS = (0.01, 0.04, 0.1, 0.25)  # how far the map may stray from the identity; the evidence picks
@@ -41,9 +41,8 @@ class LampMap:
         # Columns of what is matched: the content, the height off the surface, the three channels.
         wanted = np.column_stack([y, np.zeros(len(y)), usual])
         scatter = np.outer((gamut.widest * gamut.reach(usual) / 2) ** 2, np.ones(3))
-        variances = np.column_stack(
-            [curve.predict(near)[1], gamut.height_variance(near) + RESOLUTION**2, scatter]
-        )
+        height = np.minimum(gamut.height_variance(near), SURFACE_DOUBT * gamut.surface.noise**2)
+        variances = np.column_stack([curve.predict(near)[1], height + RESOLUTION**2, scatter])
         steepness = [np.square(slopes(f, near)).sum(axis=1) for f in (curve.mean, gamut.height)]
         sensitivities = np.column_stack([*steepness, np.ones((len(y), 3))])
         shift = (usual - colours.transmittance).mean(axis=0)

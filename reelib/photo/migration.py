@@ -16,6 +16,7 @@ _TOLERANCES = {
     "track_deviations": 0.0,
     "extrapolation": 0.0,
     "off_track": 0.0,
+    "map_doubt": 1.0,
 }
 
 
