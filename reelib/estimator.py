@@ -7,11 +7,13 @@ the state of `reelib.io.model_files.Savable`.
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
@@ -75,6 +77,7 @@ class Model(RegressorMixin, BaseEstimator):
     """A scikit-learn regressor that refuses the rows that it has no ground to answer."""
 
     refuse: bool
+    takes_many_outputs: ClassVar[bool] = True
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict an array shaped like `y`, with NaN and one warning for refused rows."""
@@ -114,6 +117,11 @@ class Model(RegressorMixin, BaseEstimator):
         computed = ~np.isnan(predicted).any(axis=1)
         return float(errors(assays.exact[computed], predicted[computed])["R2"].mean())
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.takes_many_outputs
+        return tags
+
     def _answer(self, X: Any) -> Answer:
         raise NotImplementedError
 
@@ -123,13 +131,20 @@ class Model(RegressorMixin, BaseEstimator):
             return [self.outputs_.index(name) for name in names]
         if len(names) != len(self.outputs_):
             raise ValueError(
-                f"y has {len(names)} of the model's {len(self.outputs_)} columns; give them all, "
+                f"y has {len(names)} columns, and the model {len(self.outputs_)}; give them all, "
                 f"or name each as one of {', '.join(self.outputs_)}"
             )
         return list(range(len(names)))
 
     def _take_targets(self, X: Any, y: Any) -> Assays:
         """Read `y` at the start of `fit`, and remember its names and shape."""
+        # The first and last messages have the words that scikit-learn's tools look for.
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        if sparse.issparse(X):
+            raise TypeError("X is sparse; give a table or an array")
+        if np.iscomplexobj(X) or np.iscomplexobj(y):
+            raise ValueError("Complex data not supported")
         assays = read_assays(y)
         if len(assays.values) != len(X):
             raise ValueError(f"X has {len(X)} rows and y has {len(assays.values)}")
