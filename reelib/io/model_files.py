@@ -60,11 +60,7 @@ def save(model: Savable, path: str | Path) -> None:
     arrays: list[np.ndarray] = []
     document = {"format": "reelib", "version": VERSION, "model": kind}
     document["parameters"] = _pack(model.get_params(deep=False), arrays)
-    if hasattr(model, "to_state"):
-        document["state"] = _pack(model.to_state(), arrays)
-    else:  # STOPGAP
-        fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
-        document |= {"version": 1, "fitted": _pack(fitted, arrays)}
+    document["state"] = _pack(model.to_state(), arrays)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("model.json", json.dumps(document, indent=1))
         for number, array in enumerate(arrays):
@@ -91,10 +87,6 @@ def load(path: str | Path) -> Any:
             parameters = _unpack(document["parameters"], archive)
             if version == 1:
                 fitted = _unpack(document["fitted"], archive)
-                if not hasattr(kind, "from_format_1"):  # STOPGAP
-                    model = kind(**parameters)
-                    vars(model).update(fitted)
-                    return model
                 parameters, state = kind.from_format_1(parameters, fitted)
             else:
                 state = _unpack(document["state"], archive)

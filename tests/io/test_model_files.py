@@ -23,12 +23,9 @@ SENSOR = MODELS / "ColorSensor.reelib"
 
 
 def round_trip(value, folder):
-    model = ColorSensor(refuse=False)
-    model.value_ = value
-    reelib.save(model, folder / "m.reelib")
-    loaded = reelib.load(folder / "m.reelib")
-    assert loaded.refuse is False
-    return loaded.value_
+    """Send any value through a file, as one of a real model's parameters."""
+    reelib.save(reelib.load(SENSOR).set_params(limits=value), folder / "m.reelib")
+    return reelib.load(folder / "m.reelib").limits
 
 
 def rewritten(path, changes):
@@ -89,16 +86,21 @@ def test_tables_come_back_exactly(tmp_path):
     assert found[2].shape == (0, 3)
 
 
+def test_times_come_back_exactly(tmp_path):
+    times = [pd.Timestamp("2026-03-04 08:15:30.5"), pd.Timedelta(hours=-8, milliseconds=1)]
+    assert round_trip(times, tmp_path) == times
+
+
 def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     round_trip(1, tmp_path)
     with pytest.raises(TypeError, match="plain data"):
         round_trip(print, tmp_path)
-    monkeypatch.setattr(storage, "MAX_UNPACKED", 10_000)
+    monkeypatch.setattr(storage, "MAX_UNPACKED", 100_000)
     with pytest.raises(ValueError, match="limit"):
-        round_trip(np.zeros(10_000), tmp_path)
+        round_trip(np.zeros(100_000), tmp_path)
     with pytest.raises(ValueError, match="not fitted"):
         reelib.save(ColorSensor(), tmp_path / "m.reelib")
-    assert [reelib.load(path).value_ for path in tmp_path.iterdir()] == [1]
+    assert [reelib.load(path).limits for path in tmp_path.iterdir()] == [1]
 
 
 def test_damage_is_reported_or_harmless(tmp_path):
