@@ -52,6 +52,8 @@ parts:
       - file: book/reference/outside
       - file: book/reference/speed
       - file: book/reference/formats
+      - file: book/reference/photos
+      - file: book/reference/model-files
       - file: book/reference/api
       - file: book/reference/glossary
       - file: book/reference/bibliography

@@ -1,0 +1,125 @@
+"""The parts of a report that every job on photos has."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from reelib.display import readable
+from reelib.jobs import validation
+from reelib.jobs.photos.options import PhotoParameters
+from reelib.jobs.photos.scores import Score
+from reelib.jobs.photos.table import PhotoTable, listed
+from reelib.jobs.report import Report
+from reelib.photo.decoding import BOX_COLUMNS
+from reelib.photo.drawing import pictures
+from reelib.photo.refusals import NeedsBox
+from reelib.photo.sensor import ColorSensor
+
+MAX_PICTURES = 500  # about 4 MB of report
+
+
+@contextmanager
+def asking_for_boxes(table: PhotoTable, given: PhotoParameters) -> Iterator[None]:
+    """When a model needs a box, say how this user gives one."""
+    try:
+        yield
+    except NeedsBox as error:
+        first = Path(table.rows["photo"].dropna().iloc[0])
+        shown = first.relative_to(Path.cwd()) if first.is_relative_to(Path.cwd()) else first
+        raise ValueError(
+            f"{str(error).rstrip('.')}. Give one box as in {given.how('box', '365,300,28,90')}, or "
+            f'draw boxes in JupyterLab with reelib.photo.draw_boxes("{shown.as_posix()}") and '
+            f"give {given.how('boxes', 'boxes.csv')}"
+        ) from None
+
+
+def show_matching(table: PhotoTable, report: Report[Any]) -> None:
+    """Say how a sheet was matched to a folder, and what was left over on each side."""
+    if not table.matched_by:
+        return
+    found = table.rows["photo"].notna()
+    report.say(
+        f"{table.rows['photo'].nunique():,} photos were matched to the sheet by its column "
+        f"{table.matched_by}. Check the pairs under the pictures."
+    )
+    if not found.all():
+        assert table.sheet is not None
+        lost = [row for row, has in zip(table.sheet_rows, found, strict=True) if not has]
+        cells = table.sheet.written.loc[lost, table.matched_by]
+        named = [f"{row} ({name})" if name else row for row, name in cells.items()]
+        report.warn(f"Rows of the sheet with no photo: {listed(named)}.")
+    if table.strays:
+        report.warn(f"Photos with no row in the sheet, not used: {listed(table.strays)}.")
+
+
+def show_pictures(
+    model: Any,
+    X: pd.DataFrame,
+    table: PhotoTable,
+    answers: pd.DataFrame,
+    assays: pd.DataFrame,
+    report: Report[Any],
+    caption: str,
+) -> None:
+    """Show each photo with its name, the region measured, its readings, assays and note."""
+    report.section("What was measured")
+    is_sensor = isinstance(model, ColorSensor)
+    if is_sensor:
+        report.say(model.method_)
+    answers = answers.reindex(X.index)
+    has_note = answers["note"].fillna("") != ""
+    shown = X.index.isin(has_note.sort_values(ascending=False, kind="stable").index[:MAX_PICTURES])
+    if not shown.all():
+        caption += f" Of {len(X):,}, {MAX_PICTURES} are shown, chosen with notes first."
+    drawn, names, tiles = pictures(X[shown], model if is_sensor else None)[0], table.names, []
+    for label, picture in zip(X.index[shown], drawn, strict=True):
+        if picture is not None:
+            assayed = assays.loc[label] if label in assays.index else pd.Series()
+            lines = _reading_lines(answers.loc[label], assayed, model.outputs_)
+            tiles.append((picture, [names[label], *lines]))
+    legend = "Orange marks the sample's pixels that were measured"
+    legend += ", and blue the light that they were compared with." if is_sensor else "."
+    if tiles:
+        report.gallery(tiles, f"{legend} {caption}")
+
+
+def show_columns(table: PhotoTable, used: Collection[str], report: Report[Any]) -> None:
+    """Show how the sheet's columns were read."""
+    if table.sheet:
+        known = {"photo", "box", "sample", "time", *BOX_COLUMNS, table.matched_by, *used}
+        unused = [name for name in table.rows if name not in known]
+        report.columns(table.sheet.account, unused=unused)
+
+
+def draw_readings(score: Score, table: PhotoTable) -> None:
+    """Draw the readings against their assays, and their errors in the order of the sheet."""
+    rows = pd.Series(table.sheet_rows, table.rows.index)[score.read.index]
+    assayed, read = (values.set_axis(rows).to_frame(0) for values in (score.assayed, score.read))
+    validation.draw(assayed, read, score.target)
+
+
+def with_range(answer: pd.Series, target: str) -> str:
+    """A reading and its interval, such as "53.6 (53.1 to 54.1)"."""
+    text = readable(answer[f"{target}_predicted"])
+    if f"{target}_low" not in answer or pd.isna(answer[f"{target}_low"]):
+        return text
+    return f"{text} ({readable(answer[f'{target}_low'])} to {readable(answer[f'{target}_high'])})"
+
+
+def _reading_lines(answer: pd.Series, assayed: pd.Series, targets: Sequence[str]) -> list[str]:
+    lines = []
+    for target in targets:
+        parts = []
+        if pd.notna(answer.get(f"{target}_predicted")):
+            parts.append(f"read {readable(answer[f'{target}_predicted'])}")
+        if pd.notna(assayed.get(target)):
+            parts.append(f"assay {readable(assayed[target])}")
+        if parts:
+            lines.append(f"{target}: {', '.join(parts)}")
+    note = answer["note"]
+    if isinstance(note, str) and note:
+        lines.append(note.partition(";")[0])  # the cause; the cure is in a table
+    return lines
