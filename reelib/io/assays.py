@@ -30,7 +30,7 @@ def read_assays(y: Any) -> Assays:
     >>> read_assays(pd.DataFrame({"organic_15": ["<0.01", 0.2, None]})).side.ravel()
     array([-1,  0,  0])
     """
-    table = pd.DataFrame(y)
+    table = y if isinstance(y, pd.DataFrame) else pd.DataFrame(y)
     numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes], bool)
     values = np.full(table.shape, np.nan, order="F")
     side = np.zeros(table.shape, dtype=int, order="F")

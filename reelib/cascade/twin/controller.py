@@ -20,7 +20,7 @@ SHORTFALL_WEIGHT = 3.0  # ρ; at the optimum, an impurity is within a few per ce
 CENTRING_WEIGHT = 0.03  # κ; it keeps the front in the middle when the pumps' limits leave room
 MOVE_WEIGHT = 0.02
 HORIZON_HOLDUPS, LEAST_HORIZON_SHIFTS = 6, 60  # long enough for the profile to settle
-TOLERANCE = 1e-3  # of the cost
+TOLERANCE = 4e-3  # of the cost, which is 0.2 % of the organic
 _HARD = 1e3  # the weight that makes a flow's upper limit bind, in a solver that knows only lower
 
 

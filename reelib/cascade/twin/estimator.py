@@ -1,5 +1,6 @@
 """A running cascade's digital twin."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
@@ -11,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from reelib.cascade.case import beta_columns, chain, cut_index, numbers
-from reelib.cascade.quantities import is_quantity
+from reelib.cascade.quantities import Quantities, is_quantity
 from reelib.cascade.twin import advice, notes, priors, review
 from reelib.cascade.twin.filter import Filter
 from reelib.cascade.twin.fitting import fit_twin
@@ -122,12 +123,19 @@ class CascadeTwin(BaseEstimator):
             usual_feed_mol_l=float(np.exp(priors.input_series(history)["feed_mol_l"].usual)),
             step_minutes=priors.step_minutes(history),
         )
+        assayed = Quantities.named(history.columns.assays, elements, extracted, layout.n_stages)
+        review.check_numbering(history, assayed, layout)
         self.model_ = fit_twin(layout, history, self._known(log, layout, history))
+        if self.model_.misfit:
+            warnings.warn(self.model_.misfit, stacklevel=4)
         return self
 
-    @one_thread
     def track(
-        self, log: pd.DataFrame, outputs: Sequence[str] | None = None, coverage: float = 0.9
+        self,
+        log: pd.DataFrame,
+        outputs: Sequence[str] | None = None,
+        coverage: float = 0.9,
+        times: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Give `time` and each output's `_predicted`, `_low` and `_high`, for each row of the log.
 
@@ -137,35 +145,29 @@ class CascadeTwin(BaseEstimator):
         Parameters
         ----------
         outputs
-            Names such as `organic_40` or `aqueous_25_Nd`; by default those assayed and both products.
+            Names such as `organic_40` or `aqueous_25_Nd`. By default, those assayed and both
+            products.
         coverage
             The chance that a new assay, with its noise, falls between `_low` and `_high`.
+        times
+            The moments wanted, in place of the log's rows.
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage is {coverage}; it must lie between 0 and 1, such as 0.9")
-        history, times = self._history(log), read_times(log)
-        filter = self._follower_of(history).filter
+        history = self._history(log)
         if outputs is None:
             outputs = [*history.columns.assays, *self.model_.assays, *self.model_.layout.products]
         outputs = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
-        if len(log) * len(outputs) > MAX_VALUES:
-            raise ValueError(
-                f"{len(log):,} rows × {len(outputs)} outputs is past the limit of {MAX_VALUES:,}"
-            )
-        estimates = filter.follow(history, times.max(), moments=times, outputs=outputs).estimates
-        columns = {"time": log["time"]}
-        for k, name in enumerate(outputs):
-            logits, noise = estimates.logits[:, k], filter.noise(name)
-            absolute = noise.absolute * history.stated_at(name, times)
-            low, high = review.assay_interval(
-                logits, estimates.sd[:, k], absolute, noise.relative, coverage
-            )
-            columns |= {
-                f"{name}_predicted": expit(logits),
-                f"{name}_low": low,
-                f"{name}_high": high,
-            }
-        return pd.DataFrame(columns, index=log.index)
+        asked = log if times is None else pd.DataFrame({"time": times})
+        estimates, filter = self._estimates(history, asked, outputs), self._filter(history)
+        moments, columns = read_times(asked), {"time": asked["time"].array}
+        for name, logits, sd in zip(outputs, estimates.logits.T, estimates.sd.T, strict=True):
+            noise = filter.noise(name)
+            absolute = noise.absolute * history.stated_at(name, moments)
+            low, high = review.assay_interval(logits, sd, absolute, noise.relative, coverage)
+            columns[f"{name}_predicted"] = expit(logits)
+            columns[f"{name}_low"], columns[f"{name}_high"] = low, high
+        return pd.DataFrame(columns, index=asked.index)
 
     @one_thread
     def advise(
@@ -196,7 +198,7 @@ class CascadeTwin(BaseEstimator):
         DataFrame
             `organic_l_min` and `scrub_l_min` are meter readings to three digits, for the last
             recorded `feed_l_min`. `feasible` says that the plan reaches and holds the purity, and
-            that the log backs this: both products are assayed, and the assays agree with the twin.
+            that the log backs this: both products are assayed, and the twin is following them.
             `on_specification`, `aqueous_purity` and `organic_purity` describe the plant at the
             log's last record. If nothing is changed, it stays on specification for about
             `hours_left`; infinity means over 30 days. On the plan, it is there to stay after
@@ -205,19 +207,21 @@ class CascadeTwin(BaseEstimator):
         present = self.present(log)
         limits = (organic_l_min_limits, scrub_l_min_limits)
         found = advice.advise(present, purity, limits, shift_hours)
-        doubts = notes.doubts(present, log)
-        outcome = notes.outcome(found, all(pair is not None for pair in limits), bool(doubts))
+        doubts = notes.doubts(present)
+        alarms, grave = notes.alarms(present, log)
+        backed = not (doubts or grave)
+        outcome = notes.outcome(found, all(pair is not None for pair in limits), backed)
         row = {
             "organic_l_min": found.plan.flows[0, 0],
             "scrub_l_min": found.plan.flows[0, 1],
-            "feasible": found.holds and not doubts,
+            "feasible": found.holds and backed,
             "hours_left": found.hours_left,
             "hours_to_specification": found.hours_to_specification,
             "on_specification": found.hours_left > 0,
             "aqueous_purity": found.purities_now[0],
             "organic_purity": found.purities_now[1],
             "feed_l_min": found.feed_l_min,
-            "note": " ".join([*doubts, *outcome, *notes.conditions(present, found, purity)]),
+            "note": " ".join([*doubts, *outcome, *alarms, *notes.conditions(present, found, purity)]),
         }
         return pd.DataFrame({name: np.array([value]) for name, value in row.items()}, copy=False)
 
@@ -246,17 +250,20 @@ class CascadeTwin(BaseEstimator):
         names = [field.name for field in fields(review.Disagreement)]
         return pd.DataFrame(map(asdict, periods), columns=names).astype({"ongoing": bool})
 
-    @one_thread
-    def meter_biases(self, log: pd.DataFrame) -> pd.DataFrame:
+    def suspect_inputs(self, log: pd.DataFrame) -> pd.DataFrame:
+        """Give the `time`, `column` and `value` of each flow, strength or feed assay set aside."""
+        present = self.present(log)
+        return review.suspect_inputs(present.history, present.innovations, self.model_.layout, log)
+
+    def meter_biases(self, log: pd.DataFrame, times: ArrayLike | None = None) -> pd.DataFrame:
         """Give how much too high each meter reads, with a 90 % range, for each row of the log.
 
         The plant feels only the flows' net effect, so one meter's bias is far less sure than the
         three together. It includes any error in the calibration of its stream's strength.
         """
-        history, times = self._history(log), read_times(log)
-        filter = self._follower_of(history).filter
-        estimates = filter.follow(history, times.max(), moments=times).estimates
-        columns = {"time": log["time"]}
+        asked = log if times is None else pd.DataFrame({"time": times})
+        estimates = self._estimates(self._history(log), asked, outputs=[])
+        columns = {"time": asked["time"].array}
         for name, bias, sd in zip(FLOWS, estimates.biases.T, estimates.bias_sd.T, strict=True):
             for part, deviations in (("predicted", 0.0), ("low", -1.645), ("high", 1.645)):
                 columns[f"{name}_{part}"] = np.expm1(bias + deviations * sd)

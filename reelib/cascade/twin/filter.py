@@ -235,6 +235,12 @@ class Filter:
         estimates = done.estimates.take(np.searchsorted(ends[reported], looks))
         return Pass(done.belief, estimates, done.innovations, done.gradient, done.information)
 
+    def inputs(self, belief: Belief) -> dict[str, float]:
+        """The strengths and the feed's mole fractions, as the belief has them."""
+        values = np.exp(belief.state[belief.profile_rows + np.array(self._inputs)])
+        values[len(STRENGTHS) :] /= values[len(STRENGTHS) :].sum()
+        return dict(zip(self.columns.inputs, values.tolist(), strict=True))
+
     def logits(self, belief: Belief, outputs: Sequence[str]) -> np.ndarray:
         """The outputs as the belief has them."""
         wanted, rows = self.wanted(outputs), belief.profile_rows

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import expit
 
 from reelib.cascade.case import beta_columns
-from reelib.cascade.twin import priors
+from reelib.cascade.twin import priors, review
 from reelib.cascade.twin.filter import DEFAULT_NOISE, Filter, Innovations
 from reelib.cascade.twin.history import HOUR, STRENGTHS, History
 from reelib.cascade.twin.model import AssayNoise, Disturbances, Layout, TwinModel
@@ -59,7 +59,7 @@ def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
             model = _update_disturbances(model, history, usual)
         if turn >= DISTURBANCE_ROUNDS[1]:
             prior = _reweigh_stages(model, prior)
-    return model
+    return replace(model, misfit=review.misfit(history, innovations))
 
 
 def _thinned(history: History, step: int) -> History:

@@ -13,7 +13,7 @@ LEAST_PRODUCT_ASSAYS = 3
 FAR_FROM_SEEN = 0.1  # past the organic per unit of feed in the fitted log; assumed
 
 
-def doubts(present: Present, log: pd.DataFrame) -> list[str]:
+def doubts(present: Present) -> list[str]:
     """Why the log cannot back a promise of purity."""
     model, history, notes = present.filter.model, present.history, []
     assayed = present.filter.sources.assayed
@@ -27,15 +27,28 @@ def doubts(present: Present, log: pd.DataFrame) -> list[str]:
             notes.append(f"The purity is unverified until {name} has been assayed a few times.")
     if model.misfit:
         notes.append(model.misfit)
-    for period in disagreements(history, present.innovations, log, only_ongoing=True):
-        notes.append(
-            f"Since {period.since:%Y-%m-%d %H:%M}, {period.column} has been {period.side} what the "
-            "twin expects; check that sample and the plant before relying on this."
-        )
     return notes
 
 
-def outcome(advice: Advice, limits_given: bool, doubted: bool) -> list[str]:
+def alarms(present: Present, log: pd.DataFrame) -> tuple[list[str], bool]:
+    """The assays that disagree with the twin now, and whether that undoes a promise of purity.
+
+    It does if a product is less pure than expected, or if the filter has stopped following an assay.
+    """
+    aqueous, organic = present.filter.model.layout.products
+    notes, grave = [], False
+    for period in disagreements(present.history, present.innovations, log, only_ongoing=True):
+        notes.append(
+            f"Since {period.since:%Y-%m-%d %H:%M}, {period.column} has been {period.side} what the "
+            "twin expects; check that sample and the plant."
+        )
+        misses = present.belief.misses[present.history.columns.assays.index(period.column)]
+        less_pure = (period.column, period.side) in [(aqueous, "above"), (organic, "below")]
+        grave = grave or less_pure or misses >= 2
+    return notes, bool(grave)
+
+
+def outcome(advice: Advice, limits_given: bool, backed: bool) -> list[str]:
     """Where the plan ends, unless it simply holds the purity."""
     if not advice.holds:
         whose = "limits" if limits_given else "flows that the log has seen"
@@ -44,7 +57,7 @@ def outcome(advice: Advice, limits_given: bool, doubted: bool) -> list[str]:
             f"Within the {whose}, the purity cannot be held with confidence: the best plan settles "
             f"near {best}. These flows start that plan."
         ]
-    if advice.hours_to_specification > 0 and not doubted:
+    if advice.hours_to_specification > 0 and backed:
         hours = np.ceil(advice.hours_to_specification)
         return [f"With advice each shift, it is back on specification in about {hours:.0f} hours."]
     return []

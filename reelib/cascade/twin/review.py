@@ -7,13 +7,16 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from reelib.cascade.kernels import compiled
+from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.filter import Filter, Innovations
 from reelib.cascade.twin.history import History, as_timestamps
-from reelib.cascade.twin.model import TwinModel
+from reelib.cascade.twin.model import Layout, TwinModel
 
 # In standard deviations. Each miss is clipped, so that one or two slips raise no alarm and three
 # in a row do. Siegmund's formula gives one false alarm in about 50,000 sound assays.
 CUSUM_ALLOWANCE, CUSUM_ALARM, CUSUM_CLIP = 1.0, 5.0, 3.0
+# Both assumed. A sound twin's forecasts miss by 0.5 to 0.8 times the change between two assays.
+MOST_SET_ASIDE, WORST_FORECAST = 0.15, 1.1
 WEAK = 0.9  # of the median stage's efficiency
 
 
@@ -105,6 +108,44 @@ def _alarms(
         if total > 0 and last >= first:
             alarms.append((first, last, True))
     return alarms
+
+
+def check_numbering(history: History, assayed: Quantities, layout: Layout) -> None:
+    """Stop if the extracted elements are richest at the cascade's low end."""
+    is_extracted = np.isin(layout.elements, layout.extracted)
+    counts_them = (assayed.inside == is_extracted).all(axis=1) & (assayed.phase == 0)
+    shares = sorted(
+        (stage, np.median(history.of(name).value), name)
+        for name, stage, chosen in zip(history.columns.assays, assayed.stage, counts_them, strict=True)
+        if chosen
+    )
+    if shares and shares[0][1] > shares[-1][1] + 0.2:
+        raise ValueError(
+            f"{shares[0][2]} is richer in {'+'.join(layout.extracted)} than {shares[-1][2]}; number "
+            "the stages from the end that the aqueous product leaves, and let each assay count the "
+            "extracted elements"
+        )
+
+
+def misfit(history: History, innovations: Innovations) -> str:
+    """Why the balances do not describe the log, or "" if they do."""
+    measured, ratios = history.measurements, []
+    for source in range(len(history.columns.assays)):
+        mine = (measured.source == source) & (measured.side == 0)
+        values, expected = measured.value[mine], expit(innovations.expected[mine])
+        if len(values) >= 10 and (change := np.median(np.abs(np.diff(values)))) > 0:
+            ratios.append(np.median(np.abs(values - expected)) / change)
+    set_aside = innovations.suspect[history.is_assay].mean()
+    if set_aside > MOST_SET_ASIDE:
+        fault = f"It had to set aside {100 * set_aside:.0f} % of the assays"
+    elif ratios and np.mean(ratios) > WORST_FORECAST:
+        fault = "Its forecasts were worse than taking the last assay"
+    else:
+        return ""
+    return (
+        f"The twin does not fit this log. {fault}. Check n_stages, feed_stage, feed_mode, "
+        "extracted, and the units of the flows and strengths."
+    )
 
 
 def efficiencies(model: TwinModel, width: int) -> pd.DataFrame:

@@ -1,0 +1,12 @@
+from .answer import give_answer as give_answer
+from .answer import tables as tables
+from .checks import show_forecast_record as show_forecast_record
+from .checks import show_meters as show_meters
+from .checks import show_reagents as show_reagents
+from .checks import show_stages as show_stages
+from .checks import show_suspects as show_suspects
+from .following import follow as follow
+from .inputs import Parameters as Parameters
+from .inputs import example as example
+from .outlook import show_profile as show_profile
+from .outlook import show_purities as show_purities
