@@ -41,6 +41,7 @@ parts:
       - file: book/jobs/index
       - file: book/jobs/design
       - file: book/jobs/simulate
+      - file: book/jobs/track
       - file: book/jobs/fit-cascade
       - file: book/jobs/advise
       - file: book/jobs/fit-photos

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -14,10 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 from reelib.cascade.case import beta_columns, chain, cut_index, numbers
 from reelib.cascade.quantities import Quantities, is_quantity
 from reelib.cascade.twin import advice, notes, priors, review
-from reelib.cascade.twin.filter import Filter
+from reelib.cascade.twin.filter import Estimates, Filter
 from reelib.cascade.twin.fitting import fit_twin
 from reelib.cascade.twin.follower import Follower, Present
-from reelib.cascade.twin.history import FLOWS, History, highest_flows_of, read_history, read_times
+from reelib.cascade.twin.history import (
+    FLOWS,
+    MAX_SPAN,
+    MAX_YEARS,
+    History,
+    highest_flows_of,
+    read_history,
+    read_times,
+)
 from reelib.cascade.twin.model import Layout, TwinModel
 from reelib.estimator import all_or_nothing, one_thread
 from reelib.io.state import from_plain, to_plain
@@ -159,7 +168,10 @@ class CascadeTwin(BaseEstimator):
             outputs = [*history.columns.assays, *self.model_.assays, *self.model_.layout.products]
         outputs = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
         asked = log if times is None else pd.DataFrame({"time": times})
-        estimates, filter = self._estimates(history, asked, outputs), self._filter(history)
+        estimates, filter = (
+            self._estimates(history, asked, outputs),
+            self._follower_of(history).filter,
+        )
         moments, columns = read_times(asked), {"time": asked["time"].array}
         for name, logits, sd in zip(outputs, estimates.logits.T, estimates.sd.T, strict=True):
             noise = filter.noise(name)
@@ -221,7 +233,9 @@ class CascadeTwin(BaseEstimator):
             "aqueous_purity": found.purities_now[0],
             "organic_purity": found.purities_now[1],
             "feed_l_min": found.feed_l_min,
-            "note": " ".join([*doubts, *outcome, *alarms, *notes.conditions(present, found, purity)]),
+            "note": " ".join(
+                [*doubts, *outcome, *alarms, *notes.conditions(present, found, purity)]
+            ),
         }
         return pd.DataFrame({name: np.array([value]) for name, value in row.items()}, copy=False)
 
@@ -267,7 +281,7 @@ class CascadeTwin(BaseEstimator):
         for name, bias, sd in zip(FLOWS, estimates.biases.T, estimates.bias_sd.T, strict=True):
             for part, deviations in (("predicted", 0.0), ("low", -1.645), ("high", 1.645)):
                 columns[f"{name}_{part}"] = np.expm1(bias + deviations * sd)
-        return pd.DataFrame(columns, index=log.index)
+        return pd.DataFrame(columns, index=asked.index)
 
     def efficiencies(self, width: int = 1) -> pd.DataFrame:
         """Give each group of `width` stages its Murphree efficiency, a 90 % range and a verdict.
@@ -314,6 +328,19 @@ class CascadeTwin(BaseEstimator):
             check_is_fitted(self)
         layout = self.model_.layout
         return read_history(log, layout.elements, layout.highest_flows)
+
+    @one_thread
+    def _estimates(self, history: History, asked: pd.DataFrame, outputs: list[str]) -> Estimates:
+        """The filter's estimates at the `time` of each row of `asked`."""
+        if len(asked) * len(outputs) > MAX_VALUES:
+            raise ValueError(
+                f"{len(asked):,} rows × {len(outputs)} outputs is past the limit of {MAX_VALUES:,}"
+            )
+        moments = read_times(asked)
+        if not history.start <= moments.min() <= moments.max() <= history.start + MAX_SPAN:
+            raise ValueError(f"times must lie within {MAX_YEARS} years after the log's first row")
+        filter = self._follower_of(history).filter
+        return filter.follow(history, moments.max(), moments=moments, outputs=outputs).estimates
 
     def _follower_of(self, history: History) -> Follower:
         old = self._follower

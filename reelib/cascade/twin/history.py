@@ -15,6 +15,7 @@ FLOWS = ("feed_l_min", "organic_l_min", "scrub_l_min")
 STRENGTHS = ("feed_mol_l", "loading_mol_l", "acid_mol_l")
 HOUR = 3_600_000  # times are whole milliseconds since 1970, so that equal moments compare equal
 MAX_YEARS = 20
+MAX_SPAN = MAX_YEARS * 8766 * HOUR
 TRACE = 1e-5  # stands for an element that the feed's assay did not find
 UNSTATED_SD = 0.01  # assumed, for a reading before any has stated its own
 # Times a flow's 90th percentile; both assumed. A record above the first is a slip or a spike, and
@@ -141,7 +142,7 @@ def read_times(log: pd.DataFrame) -> np.ndarray:
             f"row {log.index[row]}, column time: '{given.iloc[row]}' is not a moment such "
             "as 2026-03-01 08:00"
         )
-    if np.ptp(milliseconds) > MAX_YEARS * 8766 * HOUR:
+    if np.ptp(milliseconds) > MAX_SPAN:
         raise ValueError(
             f"column time: it runs from {times.min():%F} to {times.max():%F}, past the limit of "
             f"{MAX_YEARS} years; is a year mistyped?"

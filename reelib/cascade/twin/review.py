@@ -9,14 +9,16 @@ from scipy.special import expit, ndtri
 from reelib.cascade.kernels import compiled
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.filter import Filter, Innovations
-from reelib.cascade.twin.history import History, as_timestamps
+from reelib.cascade.twin.history import FLOWS, History, as_timestamps, read_times
 from reelib.cascade.twin.model import Layout, TwinModel
+from reelib.io.assays import read_assays
 
 # In standard deviations. Each miss is clipped, so that one or two slips raise no alarm and three
 # in a row do. Siegmund's formula gives one false alarm in about 50,000 sound assays.
 CUSUM_ALLOWANCE, CUSUM_ALARM, CUSUM_CLIP = 1.0, 5.0, 3.0
 # Both assumed. A sound twin's forecasts miss by 0.5 to 0.8 times the change between two assays.
 MOST_SET_ASIDE, WORST_FORECAST = 0.15, 1.1
+FIRST_ASSAYS = 3
 WEAK = 0.9  # of the median stage's efficiency
 
 
@@ -57,6 +59,48 @@ def forecasts(
         }
     )
     return table[history.is_assay].reset_index(drop=True)
+
+
+def against_the_last_assay(
+    forecasts: pd.DataFrame, since: pd.Timestamp | None = None
+) -> pd.DataFrame:
+    """By column: the RMSE of the `twin`'s forecast and the `last_assay`, and the share `covered`.
+
+    Bounds and suspects are left out, and so is a column's start, from which the twin must find the
+    profile.
+    """
+    exact = forecasts[(forecasts.bound == "") & ~forecasts.suspect]
+    by_column = exact.groupby("column", sort=False)
+    errors = pd.DataFrame(
+        {
+            "twin": (exact.assay - exact.predicted) ** 2,
+            "last_assay": by_column.assay.diff() ** 2,
+            "covered": exact.assay.between(exact.low, exact.high),
+        }
+    )
+    scored = by_column.cumcount() >= FIRST_ASSAYS
+    if since is not None:
+        scored &= exact.time > since
+    groups = errors[scored].groupby(exact.column, sort=False)
+    scores = groups.mean().assign(count=groups.size())
+    return scores.assign(twin=np.sqrt(scores.twin), last_assay=np.sqrt(scores.last_assay))
+
+
+def suspect_inputs(
+    history: History, innovations: Innovations, layout: Layout, log: pd.DataFrame
+) -> pd.DataFrame:
+    """The flows, strengths and feed assays that the twin did not believe."""
+    measured = history.measurements.take(innovations.suspect & ~history.is_assay)
+    flows = read_assays(log[list(FLOWS)]).values
+    rows, meters = np.nonzero(flows > layout.highest_flows)
+    table = {
+        "time": as_timestamps(np.append(measured.time, read_times(log)[rows]), log),
+        "column": np.append(
+            np.array(history.columns.sources)[measured.source], np.array(FLOWS)[meters]
+        ),
+        "value": np.append(np.exp(measured.value), flows[rows, meters]),
+    }
+    return pd.DataFrame(table).sort_values("time", ignore_index=True)
 
 
 @dataclass(frozen=True)
@@ -116,7 +160,9 @@ def check_numbering(history: History, assayed: Quantities, layout: Layout) -> No
     counts_them = (assayed.inside == is_extracted).all(axis=1) & (assayed.phase == 0)
     shares = sorted(
         (stage, np.median(history.of(name).value), name)
-        for name, stage, chosen in zip(history.columns.assays, assayed.stage, counts_them, strict=True)
+        for name, stage, chosen in zip(
+            history.columns.assays, assayed.stage, counts_them, strict=True
+        )
         if chosen
     )
     if shares and shares[0][1] > shares[-1][1] + 0.2:

@@ -17,7 +17,10 @@ from reelib.jobs.track.outlook import plan_outcome
 def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) -> None:
     """On specification or not, for how long, and the two flows to set."""
     row, limits = plant.row, plant.advice.limits
-    organic, scrub = _flow(plant, "organic", row.organic_l_min), _flow(plant, "scrub", row.scrub_l_min)
+    organic, scrub = (
+        _flow(plant, "organic", row.organic_l_min),
+        _flow(plant, "scrub", row.scrub_l_min),
+    )
     setting = f"Set the organic to {organic} and the scrub to {scrub}"
     if plant.twin.model_.misfit:
         report.answer("The twin does not fit this log, so do not act on it.", row.note)
@@ -26,7 +29,10 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
         setting = f"The purity cannot be promised. The best flows are {organic} of organic and {scrub} of scrub"
 
     ends = zip(("organic", "scrub"), limits.low, limits.high, strict=True)
-    ranges = [f"{name} {_flow(plant, name, low)} to {_flow(plant, name, high)}" for name, low, high in ends]
+    ranges = [
+        f"{name} {_flow(plant, name, low)} to {_flow(plant, name, high)}"
+        for name, low, high in ends
+    ]
     defaulted = None in (given.organic_l_min_limits, given.scrub_l_min_limits)
     by_weight = _purities_by_weight(plant)
     report.answer(

@@ -33,7 +33,9 @@ def show_meters(plant: Followed, report: Report[Parameters]) -> None:
         ax.fill_between(biases.time, low, high, color=plots.BLUE, alpha=0.2, linewidth=0)
         ax.plot(biases.time, middle, color=plots.BLUE)
         ax.set(ylabel=f"{meter.capitalize()}, %")
-        rows.append(f"{meter} {middle.iloc[-1]:+.1f} % ({low.iloc[-1]:+.1f} to {high.iloc[-1]:+.1f})")
+        rows.append(
+            f"{meter} {middle.iloc[-1]:+.1f} % ({low.iloc[-1]:+.1f} to {high.iloc[-1]:+.1f})"
+        )
     label_dates(axes[-1])
     report.figure("How much too high each meter reads, with a 90 % range.", "Three biases in time.")
     report.say(
@@ -51,7 +53,10 @@ def show_stages(plant: Followed, report: Report[Parameters]) -> None:
         report.say("The twin does not fit this log, so it says nothing about the stages.")
         return
     groups = twin.efficiencies(width=max(1, round(twin.n_stages / STAGE_GROUPS)))
-    names = [f"{a}" if a == b else f"{a} to {b}" for a, b in zip(groups["first"], groups["last"], strict=True)]
+    names = [
+        f"{a}" if a == b else f"{a} to {b}"
+        for a, b in zip(groups["first"], groups["last"], strict=True)
+    ]
     weak = [name for name, verdict in zip(names, groups.verdict, strict=True) if verdict == "weak"]
     report.say(
         f"Weak, or holding a weak stage: {'; '.join(weak)}. Assay within them to find which."
@@ -78,7 +83,9 @@ def show_suspects(plant: Followed, report: Report[Parameters]) -> None:
     report.section("Suspect assays")
     suspects = plant.forecasts[plant.forecasts.suspect][::-1]
     if len(suspects):
-        written = suspects.bound + suspects.assay.map(lambda value: np.format_float_positional(value, trim="-"))
+        written = suspects.bound + suspects.assay.map(
+            lambda value: np.format_float_positional(value, trim="-")
+        )
         table = suspects[["time", "column"]].assign(assay=written, expected=suspects.predicted)
         caption = "Assays that were set aside as mistyped, latest first, in mole fractions."
         report.table(table, caption, most=60, formats={"time": _MINUTE})
@@ -99,7 +106,9 @@ def show_reagents(plant: Followed, report: Report[Parameters]) -> None:
     history, elements = present.history, plant.twin.model_.layout.elements
     report.section("Reagents per tonne")
     if not set(elements) <= set(ELEMENTS):
-        report.say("The feed's components are not all rare earths, so their oxides' mass is unknown.")
+        report.say(
+            "The feed's components are not all rare earths, so their oxides' mass is unknown."
+        )
         return
     inputs = present.filter.inputs(present.belief)
     oxide_g_l = inputs["feed_mol_l"] * sum(inputs[f"feed_{e}"] * oxide_mass(e) for e in elements)
@@ -131,7 +140,9 @@ def show_forecast_record(plant: Followed, report: Report[Parameters]) -> None:
     fitted_until = as_timestamps([plant.twin.model_.fitted_until], plant.log)[0]
     unseen = plant.forecasts.time > fitted_until
     is_blind = unseen.sum() >= LEAST_SCORED
-    scores = review.against_the_last_assay(plant.forecasts, since=fitted_until if is_blind else None)
+    scores = review.against_the_last_assay(
+        plant.forecasts, since=fitted_until if is_blind else None
+    )
     report.section("How its forecasts have fared")
     if scores.empty:
         report.say("There are too few assays to tell.")

@@ -112,7 +112,10 @@ def _opened(given: Parameters) -> CascadeTwin:
     for name in filter(given.is_stated, CASCADE):
         stated, fitted = str(getattr(given, name)), getattr(layout, name)
         if name == "extracted":
-            stated, fitted = ",".join(units.chosen_elements(stated, layout.elements)), ",".join(fitted)
+            stated, fitted = (
+                ",".join(units.chosen_elements(stated, layout.elements)),
+                ",".join(fitted),
+            )
         if stated != str(fitted):
             raise ValueError(f"{name} is {stated}, but the model was fitted with {fitted}")
     return twin

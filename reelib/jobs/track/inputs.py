@@ -53,7 +53,9 @@ class Parameters(parameters.JobParameters):
             if self.model and self.is_stated(name):
                 raise ValueError(f"{name} is for fitting a new twin; leave it out, or the model")
         if self.purity <= 0.5:
-            raise ValueError(f"purity is {self.purity:g}; give it as in {self.how('purity', 0.999)}")
+            raise ValueError(
+                f"purity is {self.purity:g}; give it as in {self.how('purity', 0.999)}"
+            )
 
 
 def example(report: Report[Parameters]) -> Parameters:

@@ -36,7 +36,9 @@ def show_profile(plant: Followed, report: Report[Parameters]) -> None:
         assays = 100 * latest.assay[~latest.suspect].reindex(names)
         ax.plot(stages, assays, "o", color=plots.INK, label="last assay" * (phase == "organic"))
     ax.axvline(layout.feed_stage, color=plots.GREY, linestyle=":", label="feed")
-    ax.set(xlabel="Stage", ylabel=f"{'+'.join(layout.extracted)}, mole %", xlim=(0.5, stages[-1] + 0.5))
+    ax.set(
+        xlabel="Stage", ylabel=f"{'+'.join(layout.extracted)}, mole %", xlim=(0.5, stages[-1] + 0.5)
+    )
     ax.legend()
     report.figure(
         f"Each stage at {plant.now:%Y-%m-%d %H:%M}. A new assay should fall within the band nine "
@@ -51,7 +53,11 @@ def show_purities(plant: Followed, given: Parameters, report: Report[Parameters]
     report.section("Purities, past and forecast")
     _, axes = plt.subplots(2, sharex=True, figsize=(7, 5.4))
     plan_times = plant.now + pd.to_timedelta(np.append(0, plan.hours.cumsum()), unit="h")
-    end = plant.now + OUTLOOK if plant.planned is None else max(plant.planned.time.max(), plant.now + OUTLOOK)
+    end = (
+        plant.now + OUTLOOK
+        if plant.planned is None
+        else max(plant.planned.time.max(), plant.now + OUTLOOK)
+    )
     for k, (ax, name) in enumerate(zip(axes, layout.products, strict=True)):
         past = plant.profiles[plant.profiles.time >= plant.now - PAST]
         _draw_impurity(ax, past, name, plots.BLUE, "estimate")
@@ -68,7 +74,9 @@ def show_purities(plant: Followed, given: Parameters, report: Report[Parameters]
         shown = np.append(_impurity(past[f"{name}_predicted"], name), [allowed, *100 * advised])
         ax.set(yscale="log", ylim=(max(shown.min() / 3, 1e-6), min(shown.max() * 5, 100)))
         ax.set(title=f"{PHASES[k].capitalize()} product", ylabel="Impurity, mole %")
-        ax.yaxis.set_major_formatter(lambda value, _: np.format_float_positional(value, 6, trim="-"))
+        ax.yaxis.set_major_formatter(
+            lambda value, _: np.format_float_positional(value, 6, trim="-")
+        )
         ax.yaxis.set_minor_formatter("")
         ax.set_xlim(past.time.min(), end)
     label_dates(axes[-1])
@@ -78,7 +86,9 @@ def show_purities(plant: Followed, given: Parameters, report: Report[Parameters]
         "stay as it is, and the advised path needs new advice each shift.",
         "Two panels of impurity in time, with forecasts that part at the log's end.",
     )
-    report.table(_plan_table(plant), "The plan behind the advice. Only its first row is to be set.", digits=3)
+    report.table(
+        _plan_table(plant), "The plan behind the advice. Only its first row is to be set.", digits=3
+    )
     if plant.planned is not None:
         report.say(plan_outcome(plant, given))
 
@@ -109,7 +119,9 @@ def _impurity(shares: pd.Series, product: str) -> pd.Series:
 
 
 def _draw_impurity(ax: Axes, table: pd.DataFrame, name: str, color: str, label: str) -> None:
-    low, middle, high = (_impurity(table[f"{name}_{p}"], name) for p in ("low", "predicted", "high"))
+    low, middle, high = (
+        _impurity(table[f"{name}_{p}"], name) for p in ("low", "predicted", "high")
+    )
     ax.fill_between(table.time, low, high, color=color, alpha=0.2, linewidth=0)
     ax.plot(table.time, middle, color=color, label=label)
 
