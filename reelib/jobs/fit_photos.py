@@ -43,7 +43,7 @@ class Parameters(parameters.JobParameters):
     box: Box | None = options.box()
     reference: Box | None = options.reference()
     boxes: str = options.boxes()
-    limit: tuple[options.Limit, ...] = options.limit()
+    limit: tuple[str, ...] = options.limit()
     model: str = parameters.choice(
         "ColorSensor, or the paper's network", ("sensor", "mrab-cnn"), "sensor"
     )

@@ -36,7 +36,7 @@ class Parameters(parameters.JobParameters):
     box: Box | None = options.box()
     reference: Box | None = options.reference()
     boxes: str = options.boxes()
-    limit: tuple[options.Limit, ...] = options.limit()
+    limit: tuple[str, ...] = options.limit()
     columns: dict[str, str] | str | None = parameters.column_map()
     encoding: str | None = parameters.file_encoding()
 

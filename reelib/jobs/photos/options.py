@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import pandas as pd
 
@@ -41,6 +41,19 @@ class Limit:
     size: float
     is_relative: bool
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read a limit. A per cent sign makes it relative.
+
+        >>> print(Limit.parse("2 %"), "or", Limit.parse("0.05"))
+        ±2 % of the assay or ±0.05
+        """
+        plain = text.replace("％", "%").strip().removeprefix("±")
+        size = pd.to_numeric(plain.removesuffix("%").strip(), errors="coerce")
+        if not 0 < size < float("inf"):
+            raise ValueError(f"'{text}' is not a limit; write 2% for a share of the assay, or 0.5")
+        return cls(float(size), is_relative=plain.endswith("%"))
+
     def __str__(self) -> str:
         return f"±{self.size:g} % of the assay" if self.is_relative else f"±{self.size:g}"
 
@@ -68,9 +81,17 @@ def boxes() -> Any:
 
 
 def limit() -> Any:
-    """The field `limit`: a `tuple[Limit, ...]`, empty if the user gave none."""
+    """The field `limit`: a `tuple[str, ...]` of limits as written, empty if the user gave none."""
+
+    def parse(value: Any) -> tuple[str, ...]:
+        items = value if isinstance(value, list | tuple) else re.split("[,，]", str(value))
+        texts = tuple(str(item).strip() for item in items)
+        for text in texts:
+            Limit.parse(text)
+        return texts
+
     help = f"the largest error allowed, as 2% of the assay or 0.5 in its unit; else {PAPERS_LIMIT}"
-    return parameters.parameter(help, "limits", as_limits, ())
+    return parameters.parameter(help, "limits", parse, ())
 
 
 def name_pattern() -> Any:
@@ -94,19 +115,9 @@ def target_names(text: str) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
-def as_limits(value: Any) -> tuple[Limit, ...]:
-    """Read one limit, or one for each target.
-
-    >>> [str(limit) for limit in as_limits("2 %, 0.05")]
-    ['±2 % of the assay', '±0.05']
-    """
-    items = value if isinstance(value, list | tuple) else str(value).replace("，", ",").split(",")
-    return tuple(item if isinstance(item, Limit) else _as_limit(str(item)) for item in items)
-
-
-def limits_by_target(given: tuple[Limit, ...], targets: list[str]) -> dict[str, Limit]:
+def limits_by_target(given: tuple[str, ...], targets: list[str]) -> dict[str, Limit]:
     """Each target's limit: the paper's, the one given for all, or its own."""
-    stated = given or as_limits(PAPERS_LIMIT)
+    stated = [Limit.parse(text) for text in given or [PAPERS_LIMIT]]
     if len(stated) not in (1, len(targets)):
         raise ValueError(
             f"limit: there are {len(stated)} limits; give one, or one for each of "
@@ -132,11 +143,3 @@ def with_boxes(sensor: ColorSensor, given: Boxes) -> ColorSensor:
     return sensor.set_params(
         box=given.box or sensor.box, reference=given.reference or sensor.reference
     )
-
-
-def _as_limit(text: str) -> Limit:
-    plain = text.replace("％", "%").strip().removeprefix("±")
-    size = pd.to_numeric(plain.removesuffix("%").strip(), errors="coerce")
-    if not 0 < size < float("inf"):
-        raise ValueError(f"'{text}' is not a limit; write 2% for a share of the assay, or 0.5")
-    return Limit(float(size), is_relative=plain.endswith("%"))

@@ -29,10 +29,11 @@ def asking_for_boxes(table: PhotoTable, given: PhotoParameters) -> Iterator[None
     except NeedsBox as error:
         first = Path(table.rows["photo"].dropna().iloc[0])
         shown = first.relative_to(Path.cwd()) if first.is_relative_to(Path.cwd()) else first
+        cause = str(error).replace(str(first), first.name).rstrip(".")
         raise ValueError(
-            f"{str(error).rstrip('.')}. Give one box as in {given.how('box', '365,300,28,90')}, or "
-            f'draw boxes in JupyterLab with reelib.photo.draw_boxes("{shown.as_posix()}") and '
-            f"give {given.how('boxes', 'boxes.csv')}"
+            f'{cause}. To draw boxes, run reelib.photo.draw_boxes("{shown.as_posix()}") in '
+            f"JupyterLab, and give {given.how('boxes', 'boxes.csv')}. One box for all photos can "
+            f"also be typed, as in {given.how('box', '365,300,28,90')}"
         ) from None
 
 
