@@ -16,8 +16,9 @@ from reelib.display.output import render
 Format = str | Callable[[Any], str]
 
 # The widths, in em of the table's text, at which a table may turn into cards.
-WIDTHS = (20, 24, 28, 32, 36, 42, 48, 54, 60, 70, 90)
+WIDTHS = (20, 25, 28, 32, 36, 42, 48, 54, 60, 70, 90)
 EM_PER_CHARACTER = 0.62  # a digit of the widest common system font, DejaVu Sans, is 0.64 em
+BOLD = 1.08
 EM_OF_PADDING = 1.0
 # A column of prose is unreadable if it is squeezed to its longest word.
 CHARACTERS_OF_PROSE = 16
@@ -45,8 +46,9 @@ class Column:
     def least_width(self) -> float:
         """The width in em below which a word or a number would be cut."""
         unbroken = " ".join(self.cells).split(" ") if self.is_text else self.cells
-        longest = max(map(len, [*unbroken, *self.header[-1].split(" ")]))
-        characters = max(longest, CHARACTERS_OF_PROSE if self.is_prose else 0)
+        longest = max(map(len, unbroken), default=0) * (BOLD if self.names_rows else 1)
+        header = max(map(len, self.header[-1].split(" "))) * BOLD
+        characters = max(longest, header, CHARACTERS_OF_PROSE if self.is_prose else 0)
         return EM_PER_CHARACTER * characters + EM_OF_PADDING
 
 
