@@ -29,6 +29,7 @@ parts:
   - caption: Beyond the photo paper
     chapters:
       - file: book/photos/sensor
+      - file: book/photos/ordinary-bench
       - file: book/photos/rig
   - caption: Closing the loop
     chapters:

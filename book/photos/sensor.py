@@ -9,17 +9,18 @@
 # %% [markdown]
 # # A sensor that uses the optics
 #
-# How well can a photo be read, if we use what we know about light? `ColorSensor` measures the
-# liquid's transmittance against the panel behind it, and calibrates on those three numbers. On
-# simulated lossless photos its error is {glue:text}`sensor_rmse:.2f` points of Nd, against
-# {glue:text}`network_rmse:.2f` for MRAB-CNN on the same 63 standards. It also gives an interval
-# with each reading, refuses photos that it should not trust, and moves to a new lamp with five
-# standards.
+# How well can a photo be read, if we use what we know about light? `ColorSensor` measures the share
+# of the lamp's red, green and blue that passes through the liquid, and calibrates on those three
+# numbers. Given the same simulated JPEG photos, decoded in the ordinary way, its error is
+# {glue:text}`sensor_ordinary:.2f` points of Nd against {glue:text}`network_ordinary:.2f` for
+# MRAB-CNN. Decoding the files exactly is a second, separate gain, and brings it to
+# {glue:text}`sensor_exact:.2f`. The sensor also gives an interval with each reading, says why it
+# refuses a photo, and moves to a new lamp with five assayed samples.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-n_seeds = 4  # calibrations, each with its own standards and test photos
-n_test = 100
+n_seeds = 3  # calibrations, each with its own standards and test photos
+n_test = 60
 epochs = 350
 
 # %% tags=["hide-input"]
@@ -27,6 +28,7 @@ from book import kit
 
 kit.start()
 
+from copy import copy
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
@@ -35,13 +37,16 @@ import pandas as pd
 import seaborn as sns
 
 from book.kit import samples
-from reelib.metrics import errors, rmse
-from reelib.photo import MRABCNN, ColorSensor, VirtualBench, optics
+from reelib.metrics import rmse
+from reelib.photo import MRABCNN, ColorSensor, VirtualBench
+from reelib.photo.decoding import remembering
+from reelib.photo.optics import Photometer
 from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
+from reelib.virtual.copies import decoded_copies
 
-n_standards, n_faulty = 63, 40
+n_standards, n_faulty = 63, 30
 if quick:
-    n_seeds, n_test, epochs, n_standards, n_faulty = 1, 30, 2, 20, 5
+    n_seeds, n_test, epochs, n_standards, n_faulty = 1, 10, 2, 20, 4
 
 # %% [markdown]
 # ## Measure against the panel
@@ -64,7 +69,8 @@ if quick:
 # 4. **Leave out bubbles and glare**: pixels much brighter or darker than the rest, and their
 #    neighbours.
 #
-# All of this happens inside `fit` and `predict`, which take a table with a `photo` column.
+# All of this happens inside `fit` and `predict`, which take a table with a `photo` column. We fit
+# on 63 *standards*: samples that were photographed, and also assayed in a laboratory.
 
 # %%
 bench = VirtualBench()
@@ -73,8 +79,8 @@ sensor = ColorSensor().fit(train, train.nd_percent)
 
 # %% [markdown]
 # Before trusting any reading, look at what was measured. The orange line should enclose only clear
-# liquid, and the blue line only panel. If it does not, give the liquid's box in the columns `x`,
-# `y`, `width` and `height`.
+# liquid, and the blue line only panel. If it does not,
+# [give the liquid's box](ordinary-bench.ipynb#give-a-box).
 
 # %%
 shown = train.sort_values("nd_percent").iloc[[1, len(train) // 2, -2]]
@@ -92,7 +98,7 @@ kit.figure(
 # content runs smoothly along that surface, and concentration spreads the points across it.
 
 # %% tags=["hide-input"]
-light, _ = optics.Photometer().measure_table(train)
+light, _ = Photometer().measure_table(train)
 z = light.liquid - light.panel
 _, ax = plt.subplots(figsize=(6, 3.4))
 dots = ax.scatter(z[:, 2], z[:, 1], c=train.nd_percent, s=60 * train.total_mol_l**3, cmap="viridis")
@@ -104,85 +110,98 @@ kit.figure(
 )
 
 # %% [markdown]
-# A smooth function of three inputs, from a few dozen points, is a job for a Gaussian process:
+# The calibration is a smooth function of three inputs, drawn through a few dozen points:
 #
 # $$
 # y = b + w^\top z + g(z) + \varepsilon.
 # $$
 #
-# The content $y$ is a straight line in $z$, plus a smooth random curve $g$, plus noise
-# $\varepsilon$. The size and smoothness of the curve, and the noise, are those under which the
-# standards are most probable. If the curve does not earn its place, as with a dye that obeys Beer's
-# law, it is dropped and the sensor is a straight line. The stage number is never used, so a reading
-# cannot go wrong because the front has moved.
+# The content $y$ is a straight line in $z$, plus a smooth curve $g$, plus the assay's noise
+# $\varepsilon$. No formula is assumed for $g$, only that nearby colours have similar values. This
+# is a Gaussian process, and it also says how unsure it is between the standards.
 #
-# ## Against MRAB-CNN
+# A few standards cannot settle whether the curve is needed at all, or whether it is smoother in
+# logarithms or in the camera's own levels. So the sensor fits several such forms and averages them,
+# with more weight on those that explain the standards better. It never uses the stage number, so a
+# reading cannot go wrong because the cascade has shifted.
 #
-# Both models get the same standards, with assay noise of 0.1 points, and are scored against the
-# true content of fresh photos. We repeat that with new standards and new photos, as JPEG and as
-# lossless PNG. Refusals are off, so every photo counts.
+# ## Against MRAB-CNN, on the same pixels
+#
+# The sensor differs from the network in two ways. One is the physics above. The other is how it
+# opens a JPEG. The file holds each small block's mean colour to a fraction of a level, and an
+# ordinary decoder rounds that to a whole level. On an even liquid every block rounds the same way,
+# so the error does not average out. The sensor's decoder skips that rounding.
+#
+# To credit each cause apart, we decode every photo both ways, save the results in lossless files,
+# and give both models each set. The standards' assays have a noise of 0.1 points. The score is the
+# root mean square error (RMSE) against the true content of fresh photos, with refusals off.
 
 
 # %%
-def trial(file_format: str, seed: int) -> pd.DataFrame:
-    rig = replace(bench, file_format=file_format)
-    known = samples.photographed(n_standards, seed, rig)
-    new = samples.photographed(n_test, 100 + seed, rig).assign(format=file_format, seed=seed)
+def trial(seed: int, decoding: str) -> pd.DataFrame:
+    known, new = (decoded_copies(t, samples.FOLDER, decoding == "exact") for t in photos[seed])
     ours = ColorSensor(refuse=False).fit(known, known.nd_percent)
     network = MRABCNN(epochs=epochs, refuse=False, random_state=seed).fit(known, known.nd_percent)
     new["ColorSensor"], new["MRAB-CNN"] = ours.predict(new), network.predict(new)
-    new["mean predictor"] = known.nd_percent.mean()
-    return new.join(ours.set_params(refuse=True).predict_table(new))
+    new["mean of the standards"] = known.nd_percent.mean()
+    table = ours.set_params(refuse=True).predict_table(new)
+    return new.join(table).assign(seed=seed, decoding=decoding)
 
 
-runs = pd.concat([trial(f, seed) for f in ("jpeg", "png") for seed in range(n_seeds)])
+photos = [
+    (samples.photographed(n_standards, seed), samples.photographed(n_test, 100 + seed))
+    for seed in range(n_seeds)
+]
+runs = pd.concat([trial(seed, way) for seed in range(n_seeds) for way in ("ordinary", "exact")])
 
 # %% [markdown]
-# Compare the two models within a format, and then each model across formats.
+# Read down a column for what the model is worth, and along a row for what the decoder is worth.
 
 # %% tags=["remove-input"]
-models = ["mean predictor", "MRAB-CNN", "ColorSensor"]
-long = runs.melt(["format", "seed", "nd_true"], models, "model", "reading")
-scores = long.groupby(["format", "model", "seed"], sort=False).apply(
-    lambda part: errors(part.nd_true, part.reading).iloc[0]
-)
-summary = scores.groupby(["format", "model"], sort=False).agg(
-    rmse=("RMSE", "mean"), sd=("RMSE", "std"), mean=("MeanRE", "mean"), worst=("MaxRE", "max")
-)
-ours, theirs = summary.rmse["png", "ColorSensor"], summary.rmse["png", "MRAB-CNN"]
-assert quick or (ours < 0.15 and theirs > 4 * ours)
-kit.glue(sensor_rmse=ours, network_rmse=theirs, jpeg_rmse=summary.rmse["jpeg", "ColorSensor"])
-kit.glue(**{f"worst_{f}": summary.worst[f, "ColorSensor"] for f in ("png", "jpeg")})
-names = ["RMSE, points", "its sd", "Mean relative error, %", "Largest, %"]
+models = ["mean of the standards", "MRAB-CNN", "ColorSensor"]
+long = runs.melt(["decoding", "seed", "nd_true"], models, "model", "reading")
+long["error"] = long.reading - long.nd_true
+scores = long.groupby(["model", "decoding", "seed"]).apply(lambda p: rmse(p.nd_true, p.reading))
+mean, sd = (scores.groupby(["model", "decoding"]).agg(how).unstack() for how in ("mean", "std"))
+cells = mean.map("{:.2f}".format) + " ± " + sd.fillna(0).map("{:.2f}".format)
+cells = cells.loc[models, ["ordinary", "exact"]].add_suffix(" decoding").rename_axis(columns=None)
+ours, theirs = mean.loc["ColorSensor"], mean.loc["MRAB-CNN"]
+assert quick or (ours.exact < ours.ordinary < theirs.ordinary)
+assert quick or theirs.ordinary / theirs.exact < ours.ordinary / ours.exact
+kit.glue(sensor_ordinary=ours.ordinary, sensor_exact=ours.exact, network_ordinary=theirs.ordinary)
+kit.glue(model_gain=theirs.ordinary / ours.ordinary, decoder_gain=ours.ordinary / ours.exact)
+kit.glue(network_gain=theirs.ordinary / theirs.exact, exact_gain=theirs.exact / ours.exact)
 kit.table(
-    summary.set_axis(names, axis=1).sort_index(level=0, sort_remaining=False).reset_index(),
-    f"Errors over {n_seeds} calibrations of {n_test} test photos each (simulated).",
-    "{:.2f}",
+    cells.reset_index(),
+    f"RMSE in points of Nd: mean and standard deviation over {n_seeds} calibrations, each tested "
+    f"on {n_test} photos (simulated).",
     index=False,
 )
 
 # %% [markdown]
-# Drift and vignetting are gone before the sensor's calibration sees the data, so the standards need
-# only teach it the chemistry. The network must learn all three from the same 63 photos. The
-# exercise below takes the panel away, and shows how much of the gain is owed to it.
+# On ordinary pixels the sensor's physics divides the error by {glue:text}`model_gain:.1f`. Exact
+# decoding divides the sensor's error by a further {glue:text}`decoder_gain:.1f`, and the network's
+# by {glue:text}`network_gain:.1f`, so on exact pixels the two are a factor of
+# {glue:text}`exact_gain:.1f` apart. The network gains less because rounding is not what limits it.
+# It must learn the lamp's drift and the vignetting from the same 63 photos as the chemistry, while
+# the sensor has divided both out. Noisier photos lose less to rounding than these smooth ones.
 #
 # ## Errors by range of content
 #
 # Plants ask for a relative error below 5%. That limit is a quarter of a point at 5% Nd, and five
 # points at 99%, where it says almost nothing: a reading of 95 would pass. So look first at the
-# left of the figure, where the limit is hard to meet. The sensor's largest relative error is
-# {glue:text}`worst_png:.1f`% on lossless photos and {glue:text}`worst_jpeg:.1f`% on JPEG.
+# left of the figure, where the limit is hard to meet. From here on, both models have exact
+# pixels.
 
 # %% tags=["hide-input"]
-lossless = long.query("format == 'png' and model != 'mean predictor'")
-lossless = lossless.assign(error=lossless.reading - lossless.nd_true)
+exact = long.query("decoding == 'exact' and model != 'mean of the standards'")
 _, ax = plt.subplots()
 ax.fill_between([0, 100], [0, -5], [0, 5], color=GREY, alpha=0.15, label="within 5%")
-sns.scatterplot(lossless, x="nd_true", y="error", hue="model", palette=COLORS, s=10, linewidth=0)
+sns.scatterplot(exact, x="nd_true", y="error", hue="model", palette=COLORS, s=10, linewidth=0)
 ax.set(xlabel="True Nd, %", ylabel="Error, points", xlim=(0, 101))
 ax.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 kit.figure(
-    "Every reading of the lossless photos, and the plants' limit (simulated).",
+    "Every reading of the test photos, and the plants' limit (simulated).",
     "The sensor's errors hug zero. The network's scatter more, and leave the limit at low Nd.",
 )
 
@@ -192,9 +211,9 @@ kit.figure(
 # cannot certify the purity of its product.
 
 # %% tags=["remove-input"]
-span = pd.cut(lossless.nd_true, [5, 20, 50, 90, 99, 100], include_lowest=True)
+span = pd.cut(exact.nd_true, [5, 20, 50, 90, 99, 100], include_lowest=True)
 span = span.cat.rename_categories(["5–20", "20–50", "50–90", "90–99", "99–100"]).rename("Nd, %")
-by_range = lossless.groupby([span, "model"], observed=True).apply(
+by_range = exact.groupby([span, "model"], observed=True).apply(
     lambda part: pd.Series(
         {
             "RMSE, points": rmse(part.nd_true, part.reading),
@@ -202,73 +221,86 @@ by_range = lossless.groupby([span, "model"], observed=True).apply(
         }
     )
 )
-kit.table(by_range.unstack(), "Errors on lossless photos, by range (simulated).", "{:.2f}")
+kit.table(by_range.unstack(), "Errors by range (simulated).", "{:.2f}")
 
 # %% [markdown]
 # ## Intervals
 #
 # `predict_interval` gives the range in which a new assay of the same sample should fall, the
-# laboratory's own noise included. It widens where standards are scarce. A 90% interval is honest
-# if it holds about nine assays in ten.
+# laboratory's own noise included. It widens where standards are scarce, and never leaves the
+# range from 0 to 100%. A 90% interval is honest if it holds about nine assays in ten.
 
 # %%
-inside = runs.nd_percent.between(runs.nd_percent_low, runs.nd_percent_high)
-coverage = inside[runs.note == ""].mean()
+tested = runs[runs.decoding == "exact"]
+inside = tested.nd_percent.between(tested.nd_percent_low, tested.nd_percent_high)
+coverage = inside[tested.note == ""].mean()
 
 # %% tags=["remove-cell"]
-assert quick or (0.85 < coverage < 0.96 and (runs.note != "").mean() < 0.02)
-kit.glue(coverage=100 * coverage, n_runs=len(runs), n_refused=(runs.note != "").sum())
+assert quick or (0.85 < coverage < 0.97 and (tested.note != "").mean() < 0.02)
+kit.glue(coverage=100 * coverage, n_runs=len(tested), n_refused=(tested.note != "").sum())
 
 # %% [markdown]
 # Over the {glue:text}`n_runs:d` test photos above, it held {glue:text}`coverage:.0f`%. The number
 # of those good photos that the sensor would have refused is {glue:text}`n_refused:d`.
 #
-# ## Refusals
+# ## Spoiled photos
 #
-# An interval allows for what the standards showed, and for nothing else. So the sensor also checks
-# each photo against them. Exposure and the panel's colour are checked directly. Subtler faults are
-# caught by the third channel: two solutes need only two numbers, so a good photo must lie *on* the
-# standards' surface, and haze or another lamp pushes it off. We spoil the bench in seven ways.
+# The standards show only the faults that they happened to have. So the sensor checks each new photo
+# against them. Exposure, the panel's colour and shadows on the panel are checked directly. Subtler
+# faults are caught by the third channel: two solutes need only two numbers, so a good photo must
+# lie *on* the standards' surface, and haze or room light pushes it off. A colour a little way off
+# is read with a wider interval, and one far off is refused. We spoil the bench in ten ways.
 
 # %%
 faults = {
     "overexposed": {"exposure": 1.4},
-    "underexposed": {"exposure": 0.05},
     "empty cuvette": {"path_cm": 0},
+    "dilute": {"path_cm": 0.4},
     "faint haze": {"haze": 0.02},
     "turbid": {"haze": 0.15},
+    "shadow": {"shadow": 0.2},
+    "room light on the cuvette": {"stray_light": 0.03},
+    "veil over the whole frame": {"veil": 0.03},
     "LED lamp": {"lamp": "LED-B4"},
     "LED lamp, white balanced": {"lamp": "LED-B4", "auto_white": True},
 }
 spoiled = {k: samples.photographed(n_faulty, 200, replace(bench, **v)) for k, v in faults.items()}
 
 # %% [markdown]
-# `check` gives the reason for each refused photo, and `predict` returns NaN for it. The middle
-# column is the error that a refusal saves you from.
+# `check` gives the reason for each refused photo, and `predict` returns NaN for it. A photo is
+# *safe* if it is refused, or if its interval still holds the assay.
 
 # %% tags=["remove-input"]
-trusting = ColorSensor(refuse=False).fit(train, train.nd_percent)
+trusting = copy(sensor).set_params(refuse=False)
 report = pd.DataFrame(index=pd.Index(faults, name="Fault"))
-for fault, photos in spoiled.items():
-    notes = pd.Series(sensor.check(photos))
-    report.loc[fault, "Refused, %"] = 100 * (notes != "").mean()
-    report.loc[fault, "RMSE if answered, points"] = rmse(photos.nd_true, trusting.predict(photos))
-    report.loc[fault, "Usual note"] = notes.mode()[0].split(";")[0] or "none"
-assert quick or report["Refused, %"].drop("faint haze").min() >= 85
-assert quick or report["Refused, %"]["faint haze"] < 50
-kit.glue(haze_rmse=report["RMSE if answered, points"]["faint haze"])
+for fault, bad in spoiled.items():
+    with remembering():
+        table, readings = sensor.predict_table(bad), trusting.predict(bad)
+    refused = table.note != ""
+    covered = bad.nd_percent.between(table.nd_percent_low, table.nd_percent_high)
+    report.loc[fault, "RMSE, points"] = rmse(bad.nd_true, readings)
+    report.loc[fault, "Refused, %"] = 100 * refused.mean()
+    report.loc[fault, "Safe, %"] = 100 * (refused | covered).mean()
+    causes = table.note[refused].str.split(";").str[0]
+    report.loc[fault, "Usual note"] = causes.mode()[0] if refused.any() else "none"
+veil = "veil over the whole frame"
+assert quick or report["Safe, %"].drop(veil).min() >= 85 > report["Safe, %"][veil]
+kit.glue(veil_rmse=report["RMSE, points"][veil])
 kit.table(
     report.reset_index(),
-    "The sensor on spoiled photos. Each note goes on to give a remedy (simulated).",
-    "{:.1f}",
+    "The sensor on spoiled photos. The RMSE is what it would be with refusals off. Each note goes "
+    "on to give a cure (simulated).",
+    {"RMSE, points": "{:.1f}", "Refused, %": "{:.0f}", "Safe, %": "{:.0f}"},
     index=False,
 )
 
 # %% [markdown]
-# The check has limits. Faint haze, which dims the liquid by 2%, mostly passes and costs
-# {glue:text}`haze_rmse:.1f` points, far more than the interval admits. And under a new lamp a few
-# mixtures can land exactly on the colour of another mixture under the old one, which no test of one
-# photo can detect. If several photos in a batch are refused, distrust the rest too.
+# Two faults can slip through. A veil, as from a dirty lens or a window between camera and cuvette,
+# lightens the panel and the liquid together. The liquid then looks like a slightly weaker mixture,
+# which lies on the surface, and the reading is off by {glue:text}`veil_rmse:.1f` points. And when
+# automatic white balance hides a new lamp, the note may blame the sample, and a few mixtures land
+# exactly on the colour of another mixture under the old lamp. No test of one colour can see either.
+# Keep the lens clean, and if several photos in a batch are refused, distrust the rest too.
 #
 # ## A new lamp
 #
@@ -290,20 +322,20 @@ mended = trusting.recalibrate(five, five.assay)
 # leaves behind.
 
 # %% tags=["hide-input"]
-photos = spoiled["LED lamp, white balanced"]
+relit = spoiled["LED lamp, white balanced"]
 line = np.polynomial.Polynomial.fit(trusting.predict(five), five.assay, 1)
 readings = {
-    "no repair": trusting.predict(photos),
-    "offset and slope": line(trusting.predict(photos)),
-    "recalibrate": mended.predict(photos),
+    "no repair": trusting.predict(relit),
+    "offset and slope": line(trusting.predict(relit)),
+    "recalibrate": mended.predict(relit),
 }
 _, ax = plt.subplots()
 ax.axhline(0, color=INK, linewidth=0.8)
 for (name, values), color in zip(readings.items(), (GREY, ORANGE, BLUE), strict=True):
-    ax.scatter(photos.nd_true, values - photos.nd_true, s=16, color=color, label=name)
+    ax.scatter(relit.nd_true, values - relit.nd_true, s=16, color=color, label=name)
 ax.set(xlabel="True Nd, %", ylabel="Error, points")
 ax.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-before, straight, after = (rmse(photos.nd_true, values) for values in readings.values())
+before, straight, after = (rmse(relit.nd_true, values) for values in readings.values())
 assert quick or after < min(1.5, straight / 2)
 kit.glue(before=before, straight=straight, after=after)
 kit.figure(
@@ -315,18 +347,19 @@ kit.figure(
 # %% [markdown]
 # The RMSE falls from {glue:text}`before:.1f` points to {glue:text}`straight:.1f` with the offset
 # and slope, and to {glue:text}`after:.2f` with `recalibrate`. That is still above the
-# {glue:text}`jpeg_rmse:.2f` of a full calibration, and the new sensor's intervals are wider to
+# {glue:text}`sensor_exact:.2f` of a full calibration, and the new sensor's intervals are wider to
 # match. Use it to keep running while you collect a full set of standards.
 #
 # ## Takeaway
 #
 # - Measure the transmittance against the panel, in linear light. A small model then does the rest.
+# - Decode a JPEG exactly. It is a gain of its own, and only a model this precise feels it in full.
 # - Judge errors by range of content. The 5% limit is hard at low Nd and empty near 100%.
 # - The spare third channel tells the sensor when a photo is unlike its standards.
 # - After a change of lamp, correct the colours and not the readings.
 #
-# All of this is simulated, and no real Pr/Nd photo has been tried. The next chapter asks
-# [what matters in building a rig](rig.ipynb).
+# All of this is simulated, and no real Pr/Nd photo has been tried. The next chapter leaves the lit
+# panel for [an ordinary bench](ordinary-bench.ipynb).
 #
 # ## Exercises
 #

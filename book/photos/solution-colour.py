@@ -11,7 +11,8 @@
 #
 # Can a camera tell praseodymium from neodymium? It can: Pr absorbs blue light and looks green, Nd
 # absorbs yellow and green light and looks lilac, and their mixtures run through every shade
-# between. But the change is slow. On the bench built here, one point of Nd moves a photo's colour
+# between. But the change is slow. We count Nd as a per cent of Pr + Nd, and call a step of one per
+# cent a *point*. On the simulated bench built here, one point of Nd moves a photo's colour
 # by about {glue:text}`levels_per_point:.1f` of the 255 levels that a camera records, while another
 # lamp moves it as far as {glue:text}`lamp_points:.0f` points of Nd would. This chapter follows the
 # light from lamp to file, and says what the book's simulated photos do and do not contain.
@@ -63,7 +64,8 @@ nm = spectra.WAVELENGTHS
 absorptivity = {ion: spectra.absorbance({ion: 1.0}) for ion in ("Pr", "Nd")}
 
 # %% [markdown]
-# Look at how little the two ions overlap, and at how much of the spectrum neither touches.
+# Look at how little the strong bands overlap, and at how much of the spectrum neither ion touches.
+# Nd also has weak bands in the blue, under Pr's, and in the red.
 
 # %% tags=["hide-input"]
 _, ax = plt.subplots(figsize=(7, 2.8))
@@ -73,7 +75,8 @@ ax.set(xlabel="Wavelength, nm", ylabel="Absorptivity, L/(mol·cm)", xlim=(400, 7
 ax.legend(loc="upper right", bbox_to_anchor=(0.82, 1))
 kit.figure(
     "The approximate band model of the two aquo ions (simulated).",
-    "Pr has three sharp peaks between 440 and 490 nm. Nd has peaks near 520, 577 and 740 nm.",
+    "Pr has three sharp peaks between 440 and 490 nm. Nd has peaks near 520, 577 and 740 nm, "
+    "and low ones from 427 to 476 nm and near 680 nm.",
 )
 
 # %% [markdown]
@@ -270,10 +273,12 @@ kit.figure(
 #   its bands shift a little with concentration. It has no measured spectrum, temperature or
 #   acidity, no other rare earths, and no droplets of the organic phase.
 # - **The light** drifts in brightness and colour, and glares off the glass. It does not age or
-#   flicker, and no daylight leaks in.
+#   flicker. Shadows and room light are off unless you ask for them.
 # - **The cuvette** moves and is filled to different levels. It is never scratched or stained.
 # - **The camera** has vignetting, colour shading, stray light, noise and JPEG compression. It lacks
 #   a phone's local tone mapping, sharpening and noise removal.
+#
+# The bench has [other scenes](ordinary-bench.ipynb) too: tubes on a table, a rack, a test strip.
 #
 # Above all, the simulated liquid is perfectly even. Its texture is only the camera's noise, so the
 # bench cannot say whether texture helps on a real plant. Errors measured on it compare methods

@@ -11,14 +11,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
-from skimage import color, feature, filters
-from skimage import measure as regions
 
-from reelib.papers.mrab_cnn import Architecture
 from reelib.photo import ColorSensor, VirtualBench
+from tools.bench.photo_networks import PHOTO_PEER, peer_reading_seconds
 from tools.bench.timing import Row, seconds
-
-TEXTURE = ["contrast", "dissimilarity", "homogeneity", "ASM", "correlation", "entropy"]
 
 
 def measure() -> Iterator[Row]:
@@ -27,14 +23,14 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         standards = bench.photograph(pd.DataFrame({"nd_percent": np.linspace(5, 99, 63)}), folder)
         sensor = ColorSensor(refuse=False).fit(standards, standards["nd_percent"])
-        one, network = bench.photograph(sample, folder), Architecture(12).build()
+        one = bench.photograph(sample, folder)
         yield Row(
             "ColorSensor, one photo from file to reading",
             "640 × 480 JPEG",
-            "OpenCV, scikit-image and Keras's predict",
+            PHOTO_PEER,
             seconds(partial(sensor.predict, one), 20),
-            seconds(lambda: network.predict(_features(one["photo"][0]), verbose=0), 10),
-            5,
+            peer_reading_seconds(one["photo"][0]),
+            3,
         )
         for name, setup in {
             "JPEG, smooth": {},
@@ -56,20 +52,6 @@ def measure() -> Iterator[Row]:
         # These two figures are megabytes, not seconds.
         few, many = (_peak_megabytes(sensor, Path(one["photo"][0]), n) for n in (10, 1000))
         yield Row("ColorSensor, peak memory in MB", "1,000 photos", "itself on 10", many, few, 0.5)
-
-
-def _features(path: str) -> np.ndarray:
-    """The paper's steps, as one would first write them."""
-    rgb = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
-    saturation = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[..., 1]
-    labels = regions.label(saturation > filters.threshold_otsu(saturation))
-    y, x = map(int, max(regions.regionprops(labels), key=lambda region: region.area).centroid)
-    crop = cv2.medianBlur(rgb[y - 64 : y + 64, x - 64 : x + 64], 3)
-    angles = np.arange(4) * np.pi / 4
-    pairs = feature.graycomatrix(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), [1], angles, normed=True)
-    texture = [feature.graycoprops(pairs, name).mean() for name in TEXTURE]
-    means = [convert(crop).mean(axis=(0, 1)) for convert in (color.rgb2hsv, color.rgb2yuv)]
-    return np.concatenate([*means, texture])[None]
 
 
 def _peak_megabytes(sensor: ColorSensor, photo: Path, count: int) -> float:
