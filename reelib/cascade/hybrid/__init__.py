@@ -7,9 +7,11 @@
 | `features`, `departures` | how real stages may differ from ideal ones |
 | `products` | the impurity floor, and the check of each product against held-out assays |
 | `meters`, `noise` | the errors of the flows and of the assays |
-| `regression`, `fitting` | the Bayesian linear model, and Gauss-Newton's method around it |
-| `correction`, `intervals` | what the physics leaves unexplained, and how sure a prediction is |
-| `learning` | from a table to a `FittedPlant` |
-| `diagnosis`, `causes` | whether the physics fits and, if not, why |
+| `regression` | the Bayesian linear model that each step of a fit solves |
+| `estimate`, `fitting` | a fit's state, and Gauss-Newton's method |
+| `correction` | what the physics leaves unexplained |
+| `held_out`, `intervals` | the error on rows that a fit did not see, and how sure a prediction is |
+| `review`, `causes`, `diagnosis` | whether the physics fits and, if not, why |
+| `learning` | all of these in turn: from a table to a `FittedPlant` |
 | `migration` | model files of format 1 |
 """

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from reelib.cascade.hybrid import fitting
-from reelib.cascade.hybrid.fitting import Fit, TrainingRows
+from reelib.cascade.hybrid.estimate import Fit, TrainingRows
 
 # The sample has this many rows, or fewer if they hold this many assays.
 SAMPLE_ROWS, SAMPLE_ASSAYS = 40, 1000

@@ -140,4 +140,4 @@ def family_of_each(families: Sequence[str], points: Points) -> np.ndarray:
     """The name of each feature's family."""
     none = points.take(slice(0))
     stages = Stages(none, np.zeros((0, 2, len(points.elements))), conditions(none))
-    return np.repeat(families, [evaluate([name], stages).shape[2] for name in families])
+    return np.repeat(list(families), [evaluate([name], stages).shape[2] for name in families])

@@ -8,7 +8,7 @@ from scipy.special import expit, ndtr, ndtri, stdtrit
 from reelib.cascade.hybrid import noise
 
 DEVIATES = np.linspace(0, 6, 61)  # model files hold a size of error for each of these
-LEAST_RESIDUALS = 20  # for their own shape to say more than a normal curve's
+LEAST_RESIDUALS = 12  # for their own shape to say more than a normal curve's
 _BISECTIONS = 20
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import expit
 
 from reelib.cascade.case import Points, beta_columns, numbers, raise_first
-from reelib.cascade.hybrid import correction, diagnosis, fitting, intervals, meters, noise, review
+from reelib.cascade.hybrid import correction, diagnosis, fitting, meters, noise, review
 from reelib.cascade.hybrid.diagnosis import Diagnosis
-from reelib.cascade.hybrid.fitting import Fit, TrainingRows
+from reelib.cascade.hybrid.estimate import Fit, TrainingRows, sample_rows
+from reelib.cascade.hybrid.held_out import HeldOut, rms_miss
 from reelib.cascade.hybrid.plant import FittedPlant, data_range, recorded_points
-from reelib.cascade.hybrid.products import ProductCheck
 from reelib.cascade.quantities import Quantities
 from reelib.io.assays import Assays
 from reelib.outliers import OUTLIER_DEVIATIONS, Range
@@ -25,9 +25,6 @@ FAINT_METER_NOISE = 1e-3
 LEANING_FACTOR = 2
 # Errors from the recorded flows have a pattern if a correction leaves less than this share of them.
 PATTERNED = 0.85
-# A row's assays share the model's errors, so for the intervals they count as about this many.
-DEGREES_PER_ROW = 2
-SUSPECT_FINEST_FACTOR = 20  # no assay is suspect for a miss near the finest that a laboratory sees
 SETTINGS = ["feed_mode", "feed_stage", "feed_mol_l", "loading_mol_l", "acid_mol_l"]
 
 
@@ -44,7 +41,8 @@ class Learned:
 class _Candidate:
     """One way to fit the table, and its root-mean-square errors on held-out rows.
 
-    Wild assays are left out. `error` is from the recorded flows alone. With noisy meters, `error_given_export` is smaller.
+    Wild assays are left out. `error` is from the recorded flows alone. With noisy meters,
+    `error_given_export` is smaller.
     """
 
     fit: Fit
@@ -141,28 +139,27 @@ def _candidate(cases: pd.DataFrame, fit: Fit) -> _Candidate:
     found, corrected = None, fitted_residuals
     if not fit.meter_noise:
         found, corrected = _correction(fit, fit.solution.points, fractions, exact)
-    held_out = _held_out(fit, corrected)
     gain = noise.pooled_sd(fitted_residuals, knee) / (noise.pooled_sd(corrected, knee) + 1e-300)
     leans_on_data = found is not None and np.nanmedian(gain) > LEANING_FACTOR
-    errors = _assay_errors(fit, held_out, leans_on_data)
+    held_out = HeldOut.of(fit, corrected, leans_on_data)
 
-    plant = _plant(cases, fit, errors, held_out.residuals)
+    plant = _plant(cases, fit, held_out)
     plant = replace(plant, correction=found, data_range=_data_range(fit) if leans_on_data else None)
-    learned = Learned(plant, _suspects(cases, fit, corrected, errors), fit.solution.points.export)
+    learned = Learned(plant, held_out.suspects(cases.index), fit.solution.points.export)
     exact = np.where(np.abs(fit.residuals.values) < OUTLIER_DEVIATIONS, exact, np.nan)
-    error = _size(held_out.residuals, exact, knee)
+    error = rms_miss(held_out.residuals, exact, knee)
     if not fit.meter_noise:
         return _Candidate(fit, learned, error, error, patterned=found is not None)
 
     # From the recorded flows alone, true meter noise leaves errors that have no pattern.
-    sample = fitting.sample_rows(len(rows), correction.TUNING_ROWS)
+    sample = sample_rows(len(rows), correction.TUNING_ROWS)
     points, exact = rows.points.take(sample), exact[sample]
     exports = plant.meters.likely_exports(cases.iloc[sample], points, plant.cut(points))
     some = exports[:, min(2, exports.shape[1] - 1) :: 4]
     fractions = plant.at_exports(points, some, plant.output_values, average=True)
     residuals = noise.to_scale(exact, knee) - noise.to_scale(fractions, knee)
-    from_meters = _size(residuals, exact, knee)
-    left = _size(_correction(fit, points, fractions, exact)[1], exact, knee)
+    from_meters = rms_miss(residuals, exact, knee)
+    left = rms_miss(_correction(fit, points, fractions, exact)[1], exact, knee)
     return _Candidate(fit, learned, from_meters, error, patterned=left < PATTERNED * from_meters)
 
 
@@ -176,67 +173,13 @@ def _correction(
     return correction.learn(inputs, physics, noise.to_scale(exact, knee) - physics)
 
 
-def _size(residuals: np.ndarray, exact: np.ndarray, knee: np.ndarray) -> float:
-    """The root mean square of these residuals, in mole fraction."""
-    misses = noise.from_scale(noise.to_scale(exact, knee) - residuals, knee) - exact
-    return float(np.sqrt(np.nansum(misses**2) / max(np.isfinite(misses).sum(), 1)))
-
-
-@dataclass(frozen=True)
-class _HeldOut:
-    """Leave-one-row-out residuals on each output's scale, and the weights' share in their sd."""
-
-    residuals: np.ndarray
-    doubt: np.ndarray
-
-
-def _held_out(fit: Fit, residuals: np.ndarray) -> _HeldOut:
-    """Add to these residuals what each row's own pull on the weights has taken from them."""
-    sd, weight = fit.assay_noise.sd, noise.robust_weight(fit.residuals.values)
-    weighted = fit.residuals.values * weight
-    variance = fit.export_variance(fit.meter_noise)
-    found = fit.linear.held_out(weighted, fit.posterior.covariance, variance)
-    pull = (found.residual - weighted) / weight * sd
-    # An assay that sets its own row's export tests nothing.
-    free = np.where(found.free > fitting.LEAST_FREE_SHARE, found.free, np.nan)
-    return _HeldOut((residuals + pull) / np.sqrt(free), np.sqrt(found.doubt / free) / weight * sd)
-
-
-def _assay_errors(fit: Fit, held_out: _HeldOut, leans_on_data: bool) -> intervals.AssayErrors:
-    knee, sd = fit.assay_noise.knee, fit.assay_noise.sd
-    doubt = np.zeros_like(held_out.doubt) if leans_on_data else held_out.doubt
-    scatter = noise.pooled_sd(held_out.residuals * sd / np.hypot(sd, doubt), knee)
-    scatter = np.where(np.isnan(scatter), sd, np.maximum(scatter, 1e-9))
-    standardised = held_out.residuals / np.hypot(scatter, doubt)
-    spare = np.isfinite(standardised).sum() - fit.posterior.determined.sum()
-    degrees_of_freedom = max(min(spare, DEGREES_PER_ROW * len(fit.rows)), 2)
-    return intervals.AssayErrors(knee, scatter, intervals.tails(standardised, degrees_of_freedom))
-
-
-def _suspects(
-    cases: pd.DataFrame, fit: Fit, residuals: np.ndarray, errors: intervals.AssayErrors
-) -> pd.DataFrame:
-    assays, knee = fit.rows.assays, errors.knee
-    sd = np.maximum(errors.scatter, SUSPECT_FINEST_FACTOR * noise.finest(knee))
-    exact = assays.side == 0
-    corrected = noise.from_scale(noise.to_scale(assays.values, knee) - residuals, knee)
-    return diagnosis.suspects(
-        cases.index,
-        assays,
-        expected=np.where(exact, corrected, expit(fit.logits)),
-        deviations=np.where(exact, residuals / sd, fit.residuals.values),
-    )
-
-
-def _plant(
-    cases: pd.DataFrame, fit: Fit, errors: intervals.AssayErrors, held_out: np.ndarray
-) -> FittedPlant:
+def _plant(cases: pd.DataFrame, fit: Fit, held_out: HeldOut) -> FittedPlant:
     """The physical part of a plant, before any correction or diagnosis."""
     rows, parameters = fit.rows, fit.parameters
     points, pairs = rows.points, np.array(beta_columns(rows.points.elements))
     log_betas = review.solved_sample(fit).settings.log_beta.mean(axis=(0, 1))
     flows = {"extractant": points.extractant, "scrub": points.scrub}
-    organic, aqueous = _product_checks(fit, held_out)
+    organic, aqueous = held_out.product_checks()
 
     kept = np.arange(parameters.bias_places[0])
     covariance = fit.posterior.covariance[np.ix_(kept, kept)]
@@ -267,25 +210,11 @@ def _plant(
             stated_covariance=fit.posterior.covariance[np.ix_(stated, stated)],
             gap_quantiles=meters.gap_quantiles(gaps, meters.product_modes(cases)),
         ),
-        errors=errors,
+        errors=held_out.errors,
         correction=None,
         data_range=None,
         diagnosis=Diagnosis(diagnosis.MISFIT, "The fit has not been diagnosed."),
     )
-
-
-def _product_checks(fit: Fit, held_out: np.ndarray) -> list[ProductCheck]:
-    """Check each product by the column of its impurity that has the most held-out assays."""
-    checks, assays = [], fit.rows.assays
-    for columns, floor in zip(fit.rows.impurity_columns, fit.parameters.floors, strict=True):
-        if not columns.any():
-            checks.append(ProductCheck())
-            continue
-        column = np.argmax(columns * (1 + np.isfinite(held_out).sum(axis=0)))
-        values, side = assays.values[:, column], assays.side[:, column]
-        knee = float(fit.assay_noise.knee[column])
-        checks.append(ProductCheck.of(values, side, held_out[:, column], knee, float(floor)))
-    return checks
 
 
 def _data_range(fit: Fit) -> Range:

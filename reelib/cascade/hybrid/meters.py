@@ -23,7 +23,7 @@ STATED = slice(2)
 BIAS_LOG_ODDS, NOISE_LOG_ODDS = 4, 8
 NOISE_LEVELS = np.geomspace(1e-6, 0.05, 120)
 # The model's own error in placing a row's front, in `FrontCoordinate`; about a unit for a stage.
-FRONT_ERRORS = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3])
+FRONT_ERRORS = np.append(0, np.geomspace(3e-4, 0.3, 30))
 WILD_ROWS = 1 / 30  # the share of rows that may be unsteady or mistyped, whatever the meters
 
 _LEVELS = (np.arange(32) + 0.5) / 32  # a doubted export is stood for by these quantiles
@@ -170,14 +170,16 @@ def likeliest_noise(
     the front by a like distance in every row, so they grow with `front_slope`, the export's slope
     in the front's position. Only the first kind counts as noise.
     """
-    levels = np.append(0, NOISE_LEVELS)
-    by_meters = np.outer(levels**2, flow**2 * information)
     squares = score**2 / np.maximum(information, 1e-300)
-    likelihood = np.full(len(levels), -np.inf)
-    for front_error in FRONT_ERRORS:
-        variance = 1 + by_meters + (front_error * front_slope) ** 2 * information
+
+    def log_likelihood(noise: np.ndarray, front_error: np.ndarray) -> np.ndarray:
+        by_cause = np.outer(noise, flow) ** 2 + np.outer(front_error, front_slope) ** 2
+        variance = 1 + by_cause * information
         ratio = squares / variance
         density = (np.exp(-ratio / 2) + WILD_ROWS / (1 + ratio)) / np.sqrt(variance)
-        likelihood = np.maximum(likelihood, np.log(density + 1e-300).sum(axis=1))
-    convincing = likelihood.max() > likelihood[0] + NOISE_LOG_ODDS
-    return float(levels[likelihood.argmax()]) if convincing else 0.0
+        return np.log(density + 1e-300).sum(axis=1)
+
+    exact = log_likelihood(np.zeros(1), FRONT_ERRORS).max()
+    # A coarser grid serves here, and errs towards exact flows.
+    noisy = np.max([log_likelihood(NOISE_LEVELS, error) for error in FRONT_ERRORS[::6]], axis=0)
+    return float(NOISE_LEVELS[noisy.argmax()]) if noisy.max() > exact + NOISE_LOG_ODDS else 0.0

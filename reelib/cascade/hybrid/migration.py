@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reelib.cascade.hybrid import diagnosis, meters, noise, products
-from reelib.cascade.hybrid.fitting import POOR_FIT
+from reelib.cascade.hybrid.estimate import POOR_FIT
 from reelib.cascade.hybrid.plant import data_range
 from reelib.cascade.hybrid.review import ABSURD_BETAS, ABSURD_SEPARATIONS
 from reelib.cascade.quantities import Quantities

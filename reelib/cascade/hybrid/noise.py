@@ -118,7 +118,7 @@ class AssayNoise:
         """Compare the assays with a model's logits. Bounds enter as censored values."""
         fraction = expit(logits)
         residual = (to_scale(assays.values, self.knee) - to_scale(fraction, self.knee)) / self.sd
-        by_logit = scale_slope(fraction, self.knee) * fraction * (1 - fraction) / self.sd
+        by_logit = scale_slope(fraction, self.knee) * fraction * expit(-logits) / self.sd
 
         bound = assays.side != 0
         side = assays.side[bound]

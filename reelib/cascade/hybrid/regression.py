@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import lapack
 
+HELD_SD = 1e-9  # the prior of a weight that is held at zero
 _VALUES_AT_ONCE = 4_000_000  # bounds the memory that held-out residuals take
 
 
@@ -56,7 +57,7 @@ class Prior:
 
     def without(self, weights: np.ndarray) -> Self:
         """Hold the weights in this mask at zero."""
-        return replace(self, sd=np.where(weights, 1e-9, self.sd), fixed=self.fixed | weights)
+        return replace(self, sd=np.where(weights, HELD_SD, self.sd), fixed=self.fixed | weights)
 
     @cached_property
     def group_number(self) -> np.ndarray:
@@ -137,10 +138,6 @@ class NormalEquations:
         log_occam = -float(np.log(factor.diagonal()).sum())
         return Posterior(covariance @ self.right, covariance, prior_sd, log_occam)
 
-    def log_evidence(self, posterior: Posterior) -> float:
-        """ln of the marginal likelihood, over that of a model whose weights are all zero."""
-        return float(self.right @ posterior.mean) / 2 + posterior.log_occam
-
     def tuned_posterior(
         self, prior: Prior, start_sd: np.ndarray, hyperprior: Hyperprior, updates: int
     ) -> Posterior:
@@ -155,7 +152,7 @@ class NormalEquations:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class LeftOut:
     """What a fit that never saw a row makes of it, by row and assay, in units of the noise.
 
     `residual` has a variance of `free` + `doubt`. `doubt` comes from the weights. `free` is 1 if
@@ -208,9 +205,9 @@ class LinearModel:
             exact.matrix - weighted @ self._coupling, exact.right - weighted @ score
         )
 
-    def held_out(
+    def leave_one_row_out(
         self, residual: np.ndarray, covariance: np.ndarray, prior_variance: np.ndarray
-    ) -> HeldOut:
+    ) -> LeftOut:
         """Leave each row out of the weights' fit, without refitting.
 
         With H = J Σ Jᵀ for the row's slopes J, and P the inverse covariance of its noise, the
@@ -228,4 +225,4 @@ class LinearModel:
             left_out[part] = np.einsum("rab,rb->ra", inverse, residual[part])
             free[part] = np.einsum("raa->ra", precision)
             total[part] = np.einsum("rab,rba->ra", inverse, precision)
-        return HeldOut(left_out, free.clip(0), (total - free).clip(0))
+        return LeftOut(left_out, free.clip(0), (total - free).clip(0))

@@ -9,7 +9,7 @@ from reelib.cascade.case import beta_columns
 from reelib.cascade.hybrid import causes, diagnosis, products
 from reelib.cascade.hybrid.departures import STARTING_BETA
 from reelib.cascade.hybrid.diagnosis import SURELY, Diagnosis, StageSeparations
-from reelib.cascade.hybrid.fitting import POOR_FIT, Fit
+from reelib.cascade.hybrid.estimate import POOR_FIT, Fit
 from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.steady import Solution
 
@@ -107,7 +107,7 @@ def solved_sample(fit: Fit) -> Solution:
 
 def stage_separations(fit: Fit) -> StageSeparations:
     """Each stage's separation in the plant's usual state, with an open mind about every stage."""
-    prior_sd = np.where(fit.prior.group == "stage power", OPEN_STAGE_SD, fit.prior_sd)
+    prior_sd = np.where(fit.prior.group == "stage power", OPEN_STAGE_SD, fit.posterior.prior_sd)
     posterior = fit.equations.posterior(prior_sd)
     found = fit.parameters.departures.log_separation(_mean_features(fit))
     own = slice(found.by_weight.shape[1])
@@ -140,14 +140,13 @@ def _betas(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
     margins = SURELY * np.sqrt(spread.sum(axis=1).clip(0))
     stated = np.exp(fit.rows.points.log_beta.mean(axis=0))
     for pair, name in enumerate(beta_columns(plant.elements)):
-        achieved, log_power = plant.betas[name], found.values[pair]
+        log_power, text = found.values[pair], f"it needs a {name} of {_digits(plant.betas[name])}"
         if name in plant.unknown_betas:
             absurd, odd = np.log(np.log([ABSURD_BETAS, ODD_BETAS]) / np.log(STARTING_BETA))
-            text = f"it needs a {name} of {_digits(achieved)}"
             cause = "order" if log_power < 0 else "unknown"
         else:
             absurd, odd = np.log([ABSURD_POWERS, ODD_POWERS])
-            text = f"it needs a {name} of {_digits(achieved)}, where the table has {_digits(stated[pair])}"
+            text += f", where the table has {_digits(stated[pair])}"
             cause = "betas"
         if _outside(log_power, odd):
             yield Symptom(text, _outside(log_power, absurd, margins[pair]), cause)
