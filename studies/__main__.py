@@ -3,9 +3,9 @@
 import argparse
 import time
 
-from studies import cascade, photos
+from studies import cascade, hybrid, photos
 
-STUDIES = {study.name: study for study in (cascade.STUDY, photos.STUDY)}
+STUDIES = {study.name: study for study in (cascade.STUDY, hybrid.STUDY, photos.STUDY)}
 
 parser = argparse.ArgumentParser("python -m studies", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}")

@@ -92,7 +92,7 @@ def suspects(
     """List the assays that miss by more than five standard deviations, and far more than most."""
     sizes = np.abs(np.nan_to_num(deviations))
     usual = robust_scale(sizes[np.isfinite(assays.values)], quantile=0.9)
-    limit = OUTLIER_DEVIATIONS * max(1, usual)
+    limit = OUTLIER_DEVIATIONS * max(1.0, float(usual))
     wild = sizes > limit
     rows, columns = np.nonzero(wild)
     several = (sizes > NEARLY_SUSPECT * limit).sum(axis=1)[rows] > 1

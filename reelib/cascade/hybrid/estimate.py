@@ -24,9 +24,9 @@ from reelib.io.assays import Assays
 
 # A typical miss of more than this mole fraction is no laboratory's noise; assumed.
 POOR_FIT = 0.02
-# The evidence shrinks priors too boldly for their own uncertainty. So the posterior keeps
-# OPEN_ROWS / rows of each usual prior, which holds the intervals' coverage on virtual plants.
-OPEN_ROWS = 10
+# The evidence shrinks priors too boldly for their own uncertainty. So predictions keep
+# OPEN_ROWS / (rows + OPEN_ROWS) of each usual prior, which holds coverage on virtual plants.
+OPEN_ROWS = 15
 UNSOLVED_COST = 100  # for each assay of a row that has no steady state
 
 
@@ -206,11 +206,17 @@ class Fit:
 
         Exact meters with no bias are taken at their word, here as in every prediction.
         """
-        least_sd = self.prior.sd * min(1, OPEN_ROWS / len(self.rows))
-        prior_sd, places = np.maximum(self.prior_sd, least_sd), self.parameters.meter_bias_places
+        prior_sd, places = self.prior_sd.copy(), self.parameters.meter_bias_places
         if not self.meter_noise and not self.parameters.vector[places].any():
             prior_sd[places] = HELD_SD
         return self.equations.posterior(prior_sd)
+
+    def cautious_covariance(self) -> np.ndarray:
+        """The weights' covariance, allowing that the priors were chosen on these same rows."""
+        least_sd = self.prior.sd * OPEN_ROWS / (len(self.rows) + OPEN_ROWS)
+        prior_sd = self.posterior.prior_sd
+        opened = np.where(prior_sd > HELD_SD, np.maximum(prior_sd, least_sd), prior_sd)
+        return self.equations.posterior(opened).covariance
 
     def export_variance(self, meter_noise: float) -> np.ndarray:
         """The variance of each row's export error, before its assays."""

@@ -145,9 +145,12 @@ def _prior(rows: TrainingRows, departures: Departures) -> Prior:
 
 def _hyperprior(fit: Fit) -> Hyperprior:
     if_delicate = WIDEST_IF_POOR if fit.poor else WIDEST_IF_CLOSE
+    delicate = fit.prior.needs_close_fit.copy()
+    if fit.meter_noise:  # the exports are then free, and a bias only moves their prior
+        delicate[fit.parameters.bias_places] = False
     return Hyperprior(
         pseudo_weights=LEAST_PSEUDO_WEIGHTS + (FEW_ROWS / len(fit.rows)) ** 2,
-        largest_sd=fit.prior.sd * np.where(fit.prior.needs_close_fit, if_delicate, WIDEST),
+        largest_sd=fit.prior.sd * np.where(delicate, if_delicate, WIDEST),
     )
 
 

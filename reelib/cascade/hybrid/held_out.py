@@ -18,7 +18,7 @@ from reelib.cascade.hybrid.fitting import LEAST_FREE_SHARE
 from reelib.cascade.hybrid.products import ProductCheck
 
 # A row's assays share the model's errors, so for the intervals they count as this many at most.
-DEGREES_PER_ROW = 4
+DEGREES_PER_ROW = 2
 SUSPECT_FINEST_FACTOR = 20  # no assay is suspect for a miss near the finest that a laboratory sees
 
 

@@ -182,7 +182,7 @@ def _plant(cases: pd.DataFrame, fit: Fit, held_out: HeldOut) -> FittedPlant:
     organic, aqueous = held_out.product_checks()
 
     kept = np.arange(parameters.bias_places[0])
-    covariance = fit.posterior.covariance[np.ix_(kept, kept)]
+    covariance = fit.cautious_covariance()[np.ix_(kept, kept)]
     # A floor that was too unclear to keep may still be there.
     floors = parameters.floor_places
     covariance[floors, floors] += (fit.posterior.mean[floors] - parameters.floors).clip(0) ** 2

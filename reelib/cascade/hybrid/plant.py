@@ -136,8 +136,8 @@ class FittedPlant:
         """For each point, "" or why the model has no ground to answer there."""
         if self.data_range is None:
             return [""] * len(points)
-        far = self.data_range.outside(operating_inputs(points, self.cut(points))).any(axis=1)
-        return [FAR_OUTSIDE if outside else "" for outside in far]
+        far = self.data_range.outside(operating_inputs(points, self.cut(points)))
+        return [FAR_OUTSIDE if outside.any() else "" for outside in far]
 
     def cut(self, points: Points) -> np.ndarray:
         """The extracted elements' share of each feed."""

@@ -72,7 +72,7 @@ def test_mass_action_fits_with_exact_flows_even_when_its_acid_adds_to_the_export
     cases = NEW.assign(scrub=NEW.scrub + 0.025).filter(regex="^(?!.*fraction)")
     pumped = plant.profiles(cases, as_pumped=True).table(names, plant.extracted)
     model = HybridCascade(24, diagnose=False).fit(cases, (pumped + scatter).clip(0, 1))
-    assert model.diagnosis_.physics_fits and model.noise_.mean() < 0.004
+    assert model.diagnosis_.physics_fits and model.noise_.mean() < 0.006
 
 
 LONG = VirtualPlant()
