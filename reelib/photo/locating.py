@@ -33,7 +33,7 @@ LEAST_R2, FEW = 0.6, 8
 MISTYPED = 0.1  # share of the standards whose misses are forgiven
 # The chance of so good a fit by luck, for the candidate whose hue varies most and for the others.
 LUCK_OF_LIKELIEST, LUCK_OF_OTHERS = 0.02, 1e-5
-IN_STEP = 0.3  # between the changes of a pixel of the sample and of its core, in the core's spreads
+IN_STEP = 0.2  # between the changes of a pixel of the sample and of its core, in the core's spreads
 # A change with little hue must be this many times the typical pixel's, or it is the light's own.
 FAINT_HUE, OVER_BACKGROUND = 0.01, 1.5
 SIZE_POWER = 0.25  # a sliver at a moving edge changes a lot, so size must count for something
@@ -242,7 +242,7 @@ class _Search:
         for _ in range(2):
             core = best.colours[:, None, None].astype(np.float32)
             gaps = _aligned(self.pictures, best.matches) - core
-            out_of_step = np.linalg.norm(gaps - np.median(gaps, axis=0), axis=-1).mean(axis=0)
+            out_of_step = np.median(np.linalg.norm(gaps - np.median(gaps, axis=0), axis=-1), axis=0)
             sample = out_of_step < IN_STEP * np.sqrt(best.colours.var(axis=0).sum())
             sample[within(best.site.box)] = True
             x, y, _, _ = best.site.box

@@ -43,6 +43,8 @@ def from_format_1(
             "dimmest": scene["dimmest"],
             "codings": scene["codings"],
             "clips": False,
+            "white_clips": False,
+            "stand_in": None,
         },
         "calibrations": [_calibration(fitted)],
     }

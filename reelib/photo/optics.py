@@ -45,15 +45,26 @@ def _unknown() -> np.ndarray:
 class Light:
     """What is measured in a photo. For a table of photos, each field has a first axis of rows.
 
-    `liquid`, `panel` and `frame` are natural logarithms of linear RGB: the sample's, the white
-    reference's (NaN if there is none), and that of the whole frame's pale parts. The first less
-    the second is the log transmittance. `on_panel` says that the reference is a smooth backdrop,
-    and `unevenness` is then how far its log brightness strays from a smooth surface. `area` is the
-    sample's share of the frame, and `boxed` says that the row gave its box.
+    Attributes
+    ----------
+    liquid, panel
+        Natural logarithms of linear RGB: the sample's, and its white reference's (NaN if there is
+        none). Their difference is the log transmittance.
+    nearby, frame
+        The same for the card or the pale things near the box, and for the whole frame's pale parts.
+    on_panel, unevenness
+        Whether the reference is a smooth backdrop, and how far its log brightness strays from a
+        smooth surface. Otherwise `panel` is `nearby`.
+    area, boxed, alone
+        The sample's share of the frame, whether the row gave its box, and whether nothing stands
+        out from the frame.
+    coding
+        How the file rounds its colours.
     """
 
     liquid: np.ndarray = field(default_factory=_unknown)
     panel: np.ndarray = field(default_factory=_unknown)
+    nearby: np.ndarray = field(default_factory=_unknown)
     frame: np.ndarray = field(default_factory=_unknown)
     liquid_clipped: Any = False
     panel_clipped: Any = False
@@ -135,21 +146,23 @@ class Photometer:
         inside, clear = within(region.box), _clear_pixels(photo, region, panel)
         sample, reference = np.zeros((2, *region.liquid.shape), bool)
         sample[inside] = clear
-        white, burnt = _unknown(), False
+        nearby, burnt = _unknown(), False
+        if box or self.card:
+            area, chosen = self._white_pixels(photo, region.box)
+            reference[area] = chosen
+            if chosen.any():
+                nearby = _log_light(photo.rgb[area][chosen])
+                burnt = photo.clipped[area][chosen].mean() > CLIPPED_SAMPLE
+        white = nearby
         if panel:
             reference = region.backdrop
             white = np.log(np.exp(panel.behind[clear]).mean(axis=0) + BLACK)
             burnt = np.count_nonzero(photo.clipped & reference) > CLIPPED_PANEL * reference.sum()
-        elif box or self.card:
-            area, chosen = self._white_pixels(photo, region.box)
-            reference[area] = chosen
-            if chosen.any():
-                white = _log_light(photo.rgb[area][chosen])
-                burnt = photo.clipped[area][chosen].mean() > CLIPPED_SAMPLE
         coarse = photo.rgb[:: len(photo.rgb) // 30 + 1, :: photo.rgb.shape[1] // 30 + 1]
         light = Light(
             liquid=np.log(to_linear(photo.rgb[inside][clear].astype(float)).mean(axis=0) + BLACK),
             panel=white,
+            nearby=nearby,
             frame=_log_light(coarse[_pale(coarse)]),
             liquid_clipped=bool(photo.clipped[inside][clear].mean() > CLIPPED_SAMPLE),
             panel_clipped=bool(burnt),

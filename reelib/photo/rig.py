@@ -92,8 +92,8 @@ def describe(photometer: Photometer, scene: Scene, boxed: bool) -> str:
         white = "Its light is compared with that of the even backdrop around it."
     else:
         white = "Its light is compared with that of the pale things near it."
-    clipping = " Some standards are clipped in a channel; a shorter exposure would read better."
-    return f"{sample} {white}{clipping * scene.clips}"
+    clipping = " Some standards are near full brightness; a shorter exposure would read better."
+    return f"{sample} {white}{clipping * (scene.clips or scene.white_clips)}"
 
 
 def _segmentation_agrees(photos: pd.DataFrame) -> bool:

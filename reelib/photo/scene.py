@@ -14,8 +14,8 @@ TOO_DIM = np.log(3)
 BLACKED_OUT = np.log(10)  # a standard this much dimmer than most does not set the dimmest
 # A white's tint may stray so many times as far as most standards' do, or by the least tint.
 TINT_ROOM, MOST_STANDARDS, LEAST_TINT = 3.5, 0.85, 0.04
-CLIPPED_BY_HABIT = 0.1  # share of the standards past which clipping is how the rig works
-WHITE_OUT = np.log(0.95)  # a sample this bright in every channel has no colour left
+NEAR_CLIPPING = np.log(0.85)  # standards this bright clip now and then, and must still be read
+WHITE_OUT = np.log(0.98)  # a patch this bright in every channel has no colour left
 COLOURLESS = 0.03  # between the channels of an empty cuvette
 SHADOW_OVER_UNEVENNESS = 2  # a smooth surface follows about half of a shadow
 
@@ -41,15 +41,42 @@ class Tint:
 
 
 @dataclass(frozen=True, eq=False)
+class StandIn:
+    """A backdrop's log light is that of the pale things near the box plus `offset`, to `sd`."""
+
+    offset: np.ndarray
+    sd: float
+
+    @classmethod
+    def of(cls, light: Light) -> Self | None:
+        """From the standards that show both, or None if few do."""
+        gaps = (light.panel - light.nearby)[light.on_panel & ~np.isnan(light.nearby[:, 0])]
+        if len(gaps) < len(light.panel) / 2:
+            return None
+        return cls(np.median(gaps, axis=0), float(gaps.std(axis=0).max()))
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """What the standards' photos had in common.
 
-    `white` is the reference's tint, or None if the sample is measured against nothing. `frame` is
-    the whole frame's, where the reference is only the sample's surroundings, which its neighbours
-    may tint. `on_panel` says that the reference must be a smooth backdrop, and `unevenness` is the
-    most that the standards' showed. `alone` says that the sample fills the frame. `dimmest` is the
-    log light of the darkest sample's brightest channel, `codings` lists how the files round their
-    colours, and `clips` says that the standards themselves were clipped in a channel.
+    Attributes
+    ----------
+    white
+        The reference's tint, or None if the sample is measured against nothing.
+    frame
+        The whole frame's tint, where the reference is one that a sample's neighbours may colour.
+    on_panel, unevenness, stand_in
+        Whether the reference is a smooth backdrop, the most unevenness that the standards' showed,
+        and what serves for it in a photo where it is not found.
+    alone
+        Whether the sample fills the frame.
+    dimmest
+        The log light of the darkest sample's brightest channel.
+    codings
+        How the files round their colours.
+    clips, white_clips
+        Whether the samples, and the white, are so bright that some clipping is usual.
     """
 
     white: Tint | None
@@ -59,23 +86,27 @@ class Scene:
     alone: bool
     dimmest: float
     codings: list[str]
-    clips: bool
+    clips: bool = False
+    white_clips: bool = False
+    stand_in: StandIn | None = None
 
     @classmethod
     def of(cls, light: Light, against_white: bool, on_panel: bool) -> Self:
         """Describe the standards' light."""
         brightest = light.liquid.max(axis=1)
         exposed = light.frame.max(axis=1) > np.median(light.frame.max(axis=1)) - BLACKED_OUT
-        clipped = light.liquid_clipped & ~(light.panel_clipped & against_white)
+        white = Tint.of(light.panel) if against_white else None
         return cls(
-            white=Tint.of(light.panel) if against_white else None,
+            white=white,
             frame=Tint.of(light.frame) if against_white and not on_panel else None,
             on_panel=on_panel,
             unevenness=float(np.quantile(light.unevenness, 0.95)) if on_panel else np.inf,
             alone=bool(light.alone.mean() > 0.5),
             dimmest=float(brightest[exposed].min()),
             codings=np.unique(light.coding).tolist(),
-            clips=bool(clipped.sum() > max(1, CLIPPED_BY_HABIT * len(clipped))),
+            clips=bool(np.sort(brightest)[-2:][0] > NEAR_CLIPPING),  # one may be a mistake
+            white_clips=bool(white and white.usual.max() > NEAR_CLIPPING),
+            stand_in=StandIn.of(light) if on_panel else None,
         )
 
     def as_tolerant_as(self, old: "Scene") -> Self:
@@ -95,7 +126,10 @@ class Scene:
         """Each sample's colour, against the usual white where a photo shows none."""
         if not self.white:
             return Colours.of(light.liquid, np.zeros_like(light.liquid))
-        white = np.where(np.isnan(light.panel), self.white.usual, light.panel)
+        white = light.panel
+        if self.stand_in:
+            white = white + np.outer(~light.on_panel, self.stand_in.offset)
+        white = np.where(np.isnan(white), self.white.usual, white)
         return Colours.of(light.liquid, white)
 
     def faults(self, light: Light) -> np.ndarray:
@@ -104,8 +138,12 @@ class Scene:
         dark = light.liquid.max(axis=1) < self.dimmest - TOO_DIM
         missing = np.zeros(len(dark), bool)
         if self.white:
-            missing = ~light.on_panel if self.on_panel else np.isnan(light.panel[:, 0])
-            clipped = clipped | light.panel_clipped
+            missing = np.isnan(light.panel[:, 0])
+            missing |= ~light.on_panel & (self.on_panel and not self.stand_in)
+            burnt = light.panel_clipped
+            if self.white_clips:
+                burnt = burnt & (light.panel.min(axis=1) > WHITE_OUT)
+            clipped = clipped | burnt
             dim_white = light.panel.max(axis=1) < self.white.usual.max() - TOO_DIM
             dark = np.where(np.isnan(light.panel[:, 0]), dark, dim_white)
         checks = {
@@ -121,12 +159,13 @@ class Scene:
         if not self.white:
             return np.zeros(len(light.liquid), bool)
         everywhere = self.frame.differs(light.frame) if self.frame else True
-        return self.white.differs(light.panel) & everywhere
+        return self.white.differs(light.liquid - self.colours(light).transmittance) & everywhere
 
     def shading(self, light: Light) -> np.ndarray:
-        """The depth of any shadow on each photo's panel, beyond the standards' own unevenness."""
+        """How far each photo's white is in doubt: by a shadow on the panel, or by a stand-in."""
         excess = np.maximum(light.unevenness**2 - self.unevenness**2, 0)
-        return SHADOW_OVER_UNEVENNESS * np.sqrt(excess)
+        guessed = self.stand_in.sd if self.stand_in else 0.0
+        return np.where(light.on_panel, SHADOW_OVER_UNEVENNESS * np.sqrt(excess), guessed)
 
     def looks_empty(self, light: Light) -> np.ndarray:
         """Whether each photo shows no colour, or nothing at all."""

@@ -229,7 +229,8 @@ class ColorSensor(IntervalModel):
             best = np.argmin([calibration.gamut.widest for calibration in self.calibrations_])
             gamut, seen = self.calibrations_[best].gamut, estimates[best]
             causes[unlike] = gamut.causes(seen.transmittance[unlike], seen.dimming[unlike])
-            causes[unlike & (self.scene_.shading(light) > VISIBLE_SHADOW)] = refusals.UNEVEN
+            shadowed = light.on_panel & (self.scene_.shading(light) > VISIBLE_SHADOW)
+            causes[unlike & shadowed] = refusals.UNEVEN
             causes[unlike & self.scene_.looks_empty(light)] = refusals.EMPTY
         return causes
 

@@ -135,3 +135,13 @@ def test_with_boxes_against_a_ridge_on_the_mean_colour(tmp_path, scene, most):
         ours = ColorSensor(False).fit(photos.loc[known], y[known]).predict(photos.loc[rest])
         ratios.append(rmse(y[rest], ours) / rmse(y[rest], theirs))
     assert np.mean(ratios) < most
+
+
+def test_a_boxed_sample_is_still_read_where_its_backdrop_is_broken_up(tmp_path):
+    photos = shoot(tmp_path, 13, scene="front-lit", file_format="png")
+    sensor, last = ColorSensor().fit(photos[:12], photos["dye_mol_l"][:12]), photos.iloc[12]
+    pixels = cv2.imread(last.photo)
+    pixels[:, : last.x - 10][::6] //= 2  # tiles to its left, so no even backdrop is around it
+    cv2.imwrite(last.photo, pixels)
+    assert sensor.scene_.on_panel and not sensor.photometer_.measure_table(photos[12:])[0].on_panel
+    assert sensor.predict(photos[12:]) == pytest.approx(last.dye_mol_l, abs=0.05)
