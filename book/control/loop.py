@@ -329,8 +329,8 @@ at_handover.loc[24 * handover, ["organic_l_min", "scrub_l_min"]] = np.nan
 said = twin.advise(at_handover, purity, (100, 600), (10, 70)).iloc[0]
 kit.say(
     f"The operator has both products back for good after {back['tuned PI operator']} hours, and "
-    f"the twin after {back['twin, from assays']}. At the handover, the twin said that it would take "
-    f"{said.hours_to_specification:.0f}."
+    f"the twin after {back['twin, from assays']}. At the handover, the twin said that it would "
+    f"take {said.hours_to_specification:.0f}."
 )
 
 # %% [markdown]

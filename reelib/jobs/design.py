@@ -30,6 +30,8 @@ ASSUMED = Basis()
 TRADED_KS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 # A cascade longer than this is seldom built in one piece. Assumed.
 VERY_LONG = 200
+# A train with more ideal stages takes seconds to design, so it is not designed over again.
+MOST_STAGES_TO_VARY = 6000
 # A rounded assay may miss its total by this share. Assumed.
 TOTAL_SLACK = 0.02
 _PAIR = re.compile(r"\s*([^=:]+?)\s*[=:]\s*(\d+\.?\d*|\.\d+)\s*[%％]?\s*")
@@ -330,6 +332,9 @@ def show_cascades(plant: Plant, report: Report[Parameters]) -> None:
 def show_trade(plant: Plant, given: Parameters, report: Report[Parameters]) -> None:
     """Design the plant again at other values of k, and draw stages against reagent."""
     report.section("Stages against reagent")
+    if plant.train.n_stages > MOST_STAGES_TO_VARY:
+        report.say("This plant is too large to design again at other values of k or of the βs.")
+        return
     totals = {given.k: _totals(plant.train, given)}
     for k in TRADED_KS:
         # Near the least scrub a design may need endless stages; the curve then stops short.
@@ -384,7 +389,7 @@ def show_factors(plant: Plant, given: Parameters, report: Report[Parameters]) ->
         caption += f" The measured ones are from {factors.MEASURED_SOURCE}."
     report.table(pd.DataFrame(rows), caption, digits=3)
 
-    if train.factors.measured:
+    if train.factors.measured and train.n_stages <= MOST_STAGES_TO_VARY:
         designs = []
         for quantile in ("lower_quartile", "median", "upper_quartile"):
             label = {"measured βs at their": quantile.replace("_", " ")}
