@@ -33,6 +33,7 @@ kit.start()
 
 import tempfile
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import matplotlib.pyplot as plt
@@ -43,7 +44,7 @@ from book.kit import diagram
 from reelib.cascade import CascadeTwin
 from reelib.photo import ColorSensor
 from reelib.plots import BLUE, GREY, INK, ORANGE, PURPLE
-from reelib.virtual import Laboratory, RunningPlant, VirtualBench
+from reelib.virtual import Laboratory, PIOperator, RunningPlant, VirtualBench
 
 if quick:
     seeds, days = 1, 1
@@ -63,6 +64,7 @@ plant = RunningPlant(
     ore={"Pr": 0.25, "Nd": 0.75},
     betas={"beta_Nd_Pr": 1.5},
     extracted=("Nd",),
+    scrub=3.4,  # moles per mole of feed: its usual operator plays safe
     laboratory=Laboratory(stages, delay_hours=8),
 )
 
@@ -72,7 +74,7 @@ plant = RunningPlant(
 # first week and then hands over.
 
 # %%
-history = plant.run(days=6 if quick else 45, seed=100).log
+history = plant.run(days=4 if quick else 30, seed=100).log
 twin = CascadeTwin(n_stages=60, extracted=("Nd",), feed_stage=30).fit(history)
 handover = 7
 
@@ -89,23 +91,28 @@ handover = 7
 #
 # $$ f = z + G \left( e + \frac{1}{T} \int e \, dt \right) $$
 #
-# To be fair to it, we give it the true plant's balanced profile for its targets, and tune it by
-# trial on the true plant, which no real operator could. We try several gains $G$ and times $T$.
-# Then we lower the scrub for as long as 99% of hours stay on specification, in histories kept for
-# tuning.
+# To be fair to it, we take its targets from the true profile at which both products are equally
+# pure, and we tune it by trial on the true plant, which no real operator could. We try several
+# gains $G$ and times $T$. Then we lower the scrub for as long as 99% of hours stay on
+# specification, in histories kept for tuning.
 
 
 # %%
+@cache
+def untuned(scrub: float) -> PIOperator:
+    return replace(plant, scrub=scrub).operator(equally_pure=True)
+
+
 def pi_trial(scrub: float, gain: float, reset_days: float, seed: int) -> pd.Series:
-    operator = replace(plant, scrub=scrub).operator(gain=gain, reset_days=reset_days)
+    operator = replace(untuned(scrub), gain=gain, reset_days=reset_days)
     hours = plant.run(handover + days, operator, seed=seed, handover_day=handover).hours
     return hours[["organic_purity", "aqueous_purity"]].min(axis=1)[hours.day >= handover]
 
 
 # %% tags=["hide-input"]
 tuning_seeds = range(100, 100 + seeds)
-scrub = 0.9 * plant.usual_scrub
-settings = [(1.5, 5)] if quick else list(product([0.7, 1.5, 3], [3, 8]))
+scrub = 0.8 * plant.usual_scrub
+settings = [(3, 16)] if quick else list(product([1.5, 3, 6], [4, 16]))
 worst = {it: min(pi_trial(scrub, *it, seed).min() for seed in tuning_seeds) for it in settings}
 gain, reset_days = max(worst, key=worst.get)
 
@@ -115,8 +122,8 @@ def holds(scrub: float) -> bool:
     return (purities >= purity).mean() >= 0.99
 
 
-low, scrub = 0.6 * plant.usual_scrub, 1.2 * plant.usual_scrub
-for _ in range(1 if quick else 6):
+low, scrub = 0.65 * plant.usual_scrub, plant.usual_scrub
+for _ in range(1 if quick else 5):
     middle = (low + scrub) / 2
     low, scrub = (low, middle) if holds(middle) else (middle, scrub)
 kit.say(
@@ -209,14 +216,13 @@ class FromPhotos:
 # %% [markdown]
 # ## A month under each
 #
-# Every way of running the plant meets the same histories. The fourth keeps the tuned operator's
+# Every way of running the plant meets the same histories. The first keeps the tuned operator's
 # flows in proportion to the feed and its daily assay, but never looks at the stages.
 
 # %%
-tuned = replace(plant, scrub=scrub)
 operators = {
-    "no feedback": lambda: tuned.operator(gain=0),
-    "tuned PI operator": lambda: tuned.operator(gain=gain, reset_days=reset_days),
+    "no feedback": lambda: replace(untuned(scrub), gain=0),
+    "tuned PI operator": lambda: replace(untuned(scrub), gain=gain, reset_days=reset_days),
     "twin, from assays": lambda: advised,
     "twin, from photos": FromPhotos,
 }
@@ -292,7 +298,7 @@ kit.say(
     f"Feedback is what keeps the products pure, whoever gives it. The twin uses {abs(saved):.1%} "
     f"{'less' if saved > 0 else 'more'} organic than the tuned operator, and so as much "
     f"{'less' if saved > 0 else 'more'} acid and base. But the operator's tuning took "
-    f"{len(settings) + 6} trials of {seeds} months each on the true plant. The twin read "
+    f"{len(settings) + 5} trials of {seeds} months each on the true plant. The twin read "
     f"{len(history) // 24} days of an ordinary log."
 )
 

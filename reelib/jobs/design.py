@@ -344,7 +344,7 @@ def show_trade(plant: Plant, given: Parameters, report: Report[Parameters]) -> N
     acid, stages = curve["HCl, t/t"], curve["stages to build"]
     ax = plt.subplots()[1]
     ax.plot(acid, stages, "o-", color=plots.BLUE, markersize=4)
-    chosen = {"markersize": 12, "markerfacecolor": "none", "color": plots.INK}
+    chosen: dict[str, Any] = {"markersize": 12, "markerfacecolor": "none", "color": plots.INK}
     ax.plot(acid[given.k], stages[given.k], "o", label="this design", **chosen)
     for k in curve.index:
         ax.annotate(f"k = {k:g}", (acid[k], stages[k]), (8, 5), textcoords="offset points", size=9)

@@ -157,3 +157,13 @@ def test_a_calm_plant_is_where_it_would_settle_and_an_upset_one_is_not():
     )
     pushed = plant.run(2, lambda log: flows * [1.01, 1])
     assert np.abs(pushed.settled([48], window=24).aqueous - pushed.profiles.aqueous[48]).max() > 0.5
+
+
+def test_the_products_can_be_made_equally_pure():
+    plant = RunningPlant(n_stages=24)
+    usual = plant.steady_state().impurities(plant.cut)
+    even = steady.equally_pure(plant.battery(), plant.usual_streams, plant.cut).impurities(
+        plant.cut
+    )
+    assert even[0] == pytest.approx(even[1], rel=0.02) and usual[1] < even[0] < usual[0]
+    assert plant.operator(equally_pure=True).targets != plant.operator().targets

@@ -1,6 +1,7 @@
 """Draw a train's flowsheet."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -30,16 +31,16 @@ def draw_flowsheet(train: Train, cascades: Sequence[str], products: Sequence[str
 
     size = (max(7, COLUMN_INCHES * (last + 1.4)), ROW_INCHES * len(train.products) + 0.7)
     ax = plt.subplots(figsize=size)[1]
-    text = {"va": "center", "fontsize": 9, "color": INK}
+    text: dict[str, Any] = {"va": "center", "fontsize": 9, "color": INK}
     box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": GREY}
     for cut, line in zip(train.cuts, cascades, strict=True):
         x, y = places[cut.first, cut.end]
         for phase, run in (("aqueous", (cut.first, cut.split)), ("organic", (cut.split, cut.end))):
             to_x, to_y = places[run]
-            to_x -= 0.3 if to_x == last else 0
+            end = to_x - 0.3 if to_x == last else to_x
             label = f"{phase} product" if cut is train.cuts[0] else None
             style = "-" if phase == "aqueous" else "--"
-            ax.plot([x, x, to_x], [y, to_y, to_y], style, color=COLORS[phase], label=label)
+            ax.plot([x, x, end], [y, to_y, to_y], style, color=COLORS[phase], label=label)
         ax.text(x, y, f"{cut.name}\n{line}", ha="center", bbox=box, **text)
     for row, (product, line) in enumerate(zip(train.products, products, strict=True)):
         ax.text(last - 0.25, row, f"{product.name}\n{line}", ha="left", **text)

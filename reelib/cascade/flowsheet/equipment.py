@@ -8,8 +8,8 @@ import pandas as pd
 
 from reelib.cascade.flowsheet.train import Cut, Train
 from reelib.cascade.sizing import fewest_stages
+from reelib.io.compositions import VALENCE
 
-VALENCE = 3  # moles of acid or base that move a mole of rare earth
 HCL_G_MOL, NAOH_G_MOL = 36.46, 40.00  # from IUPAC's atomic weights
 HOURS_IN_A_LEAP_YEAR = 8784
 # The least and the most that a plant could have, for each field of `Basis`.

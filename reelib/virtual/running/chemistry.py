@@ -10,9 +10,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, error_model="numpy")
+from reelib.cascade.kernels import compiled
+
 AQUEOUS, ORGANIC = 0, 1
 REAGENT = -1
 VALENCE = 3

@@ -69,9 +69,17 @@ class Disturbances:
     @classmethod
     def none(cls) -> "Disturbances":
         """Perfect meters, and nothing that changes."""
-        meters = {"meter_noise": 0.0, "meter_bias": 0.0, "meter_drift": 0.0}
-        drifts = {"feed_drift": 0.0, "strength_drift": 0.0, "beta_drift": 0.0}
-        return cls(**meters, **drifts, feed_step=0.0, throughput_step=0.0, stops=())  # type: ignore[arg-type]
+        return cls(
+            meter_noise=0,
+            meter_bias=0,
+            meter_drift=0,
+            feed_drift=0,
+            feed_step=0,
+            strength_drift=0,
+            beta_drift=0,
+            throughput_step=0,
+            stops=(),
+        )
 
     def schedule(self, n_hours: int, n_elements: int, seed: int) -> Schedule:
         """Draw one history."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.cascade.case import beta_columns
+from reelib.cascade.sizing import USUAL_K, xu_scrub
 from reelib.cascade.steady import Profiles
 from reelib.virtual.running import steady
 from reelib.virtual.running.chemistry import VALENCE, Battery, Streams
@@ -20,7 +21,6 @@ from reelib.virtual.running.run import Run, mole_fractions, simulate_run
 # Assumed: a light ore after some of its cerium is taken out, and P507's usual separation factors.
 ORE = {"La": 0.28, "Ce": 0.44, "Pr": 0.06, "Nd": 0.22}
 BETAS = {"beta_Ce_La": 3.0, "beta_Pr_Ce": 2.1, "beta_Nd_Pr": 1.45}
-XU_EXPONENT = 0.7
 # How much the plant's own operator varies the flows from week to week; see `PIOperator`.
 USUAL_RESTLESSNESS = 0.05
 
@@ -138,10 +138,18 @@ class RunningPlant:
         start = self.steady_state(start_error)
         return simulate_run(self, start, days, usual, operator, handover_day, upset, seed)
 
-    def operator(self, watching: Sequence[str] | None = None, **tuning: Any) -> PIOperator:
-        """A `PIOperator` who knows the balanced profile, and watches the stage assays."""
+    def operator(
+        self, watching: Sequence[str] | None = None, equally_pure: bool = False, **tuning: Any
+    ) -> PIOperator:
+        """A `PIOperator` who watches the stage assays, with a true steady profile for targets.
+
+        That is the usual one, or with `equally_pure` the one whose products are equally pure.
+        """
+        state = self.steady_state()
+        if equally_pure:
+            state = steady.equally_pure(self.battery(), self.usual_streams, self.cut)
         names = watching or self.laboratory.stage_assays(self.n_stages) or self.laboratory.photos
-        balanced = mole_fractions(self.elements, self.steady_state().settlers[None])
+        balanced = mole_fractions(self.elements, state.settlers[None])
         targets = balanced.table(list(names), self.extracted).iloc[0].to_dict()
         settings = {"targets": targets, "scrub": self.usual_scrub} | tuning
         return PIOperator(extracted=self.extracted, feed_mode=self.feed_mode, **settings)
@@ -211,7 +219,7 @@ class RunningPlant:
     def usual_scrub(self) -> float:
         """`scrub`, or its default."""
         beta = self.betas[beta_columns(self.elements)[self.cut - 1]]
-        xu = 1 / (beta**XU_EXPONENT - 1) + self.feed_mode * self.usual_feed[: self.cut].sum()
+        xu = xu_scrub(np.log(beta), USUAL_K) + self.feed_mode * self.usual_feed[: self.cut].sum()
         return xu if self.scrub is None else self.scrub
 
     @cached_property

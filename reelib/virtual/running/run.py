@@ -84,7 +84,7 @@ class Run:
         """Where the plant would settle at each hour, on the true inflows of the last `window`."""
         states, flows = [], self.hours[list(METERS)].to_numpy()
         for hour in hours:
-            past = np.arange(max(hour - window, 0), hour)
+            past = list(range(max(hour - window, 0), hour))
             battery, streams = _conditions(
                 self.plant, self.schedule, hour, flows[past].mean(axis=0)
             )

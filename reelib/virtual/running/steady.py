@@ -65,18 +65,36 @@ def at_export(
     """The steady state in which the organic flow sends this share of the feed to its product."""
     extracted = (export - battery.feed_phase) * feed_mol_min(streams)
     base = VALENCE * extracted + streams.scrub_l_min * streams.acid_mol_l
-    organic_l_min, settlers = base / streams.soap_mol_l, start
+    organic_l_min = base / streams.soap_mol_l
     for _ in range(20):
         held = streams._replace(
             organic_l_min=organic_l_min, soap_mol_l=base / organic_l_min, holds_export=True
         )
-        settlers = settle(battery, held, settlers)
+        settlers = start = settle(battery, held, start)
         raffinate_l_min = chemistry.net_flows(battery, held)[0, AQUEOUS]
         acid_lost = raffinate_l_min * settlers[0, AQUEOUS, REAGENT]
         before, organic_l_min = organic_l_min, (base - acid_lost) / streams.soap_mol_l
         if abs(organic_l_min / before - 1) < 1e-5:
             break
     return SteadyState(settlers, streams._replace(organic_l_min=organic_l_min))
+
+
+def equally_pure(battery: Battery, streams: Streams, cut: int) -> SteadyState:
+    """The steady state, at this scrub, in which the two products are equally pure."""
+    wanted = streams.feed_mol_l[cut:].sum() / streams.feed_mol_l.sum()
+    state = at_export(battery, streams, wanted)
+    # The export at which both impurities are x is (wanted − x) / (1 − 2x), and x lies below this.
+    most = min(state.impurities(cut).max(), wanted / 2, (1 - wanted) / 2)
+
+    def imbalance(impurity: float) -> float:
+        nonlocal state
+        state = at_export(
+            battery, streams, (wanted - impurity) / (1 - 2 * impurity), state.settlers
+        )
+        return state.impurities(cut).mean() - impurity
+
+    imbalance(brentq(imbalance, 0, most, xtol=1e-3 * most))
+    return state
 
 
 def with_least_organic(battery: Battery, streams: Streams, cut: int, purity: float) -> SteadyState:
