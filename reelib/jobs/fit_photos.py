@@ -22,6 +22,9 @@ from reelib.photo.decoding import Box, remembering
 LEAVE_ONE_OUT_SAMPLES = 12
 # A model that leaves this much of the error of always giving the average has learned little.
 USEFUL_ERROR_RATIO = 0.7
+# Readings held at a natural limit can miss by nothing, so the usual scatter is taken to be at
+# least this share of the assays' range.
+LEAST_SCATTER = 0.001
 FAR_FROM_ASSAY = "the reading is far from the assay; check the assay, and that the photo is its own"
 
 
@@ -138,7 +141,9 @@ def fit(standards: Standards, given: Parameters, report: Report[Parameters]) -> 
             report.progress,
         )
     misses = held_out.readings(list(used)).reindex(used.index) - used
-    doubts = pd.concat([left_out.assign(left_out=True), _far_from_assay(misses)], ignore_index=True)
+    doubts = pd.concat(
+        [left_out.assign(left_out=True), _far_from_assay(misses, used)], ignore_index=True
+    )
     return Fit(model, used, held_out, method, doubts)
 
 
@@ -225,8 +230,11 @@ def show_photos(standards: Standards, fitted: Fit, report: Report[Parameters]) -
 
 def results(standards: Standards, fitted: Fit) -> dict[str, Any]:
     """The files to write."""
-    rows = pd.DataFrame({"row": standards.table.sheet_rows, "photo": standards.table.names})
-    checked = pd.concat([rows, standards.assays, _answers(standards, fitted)], axis=1)
+    table = standards.table
+    rows = pd.DataFrame({"row": table.sheet_rows, "photo": table.file_names})
+    checked = pd.concat(
+        [rows, table.rows.filter(["box"]), standards.assays, _answers(standards, fitted)], axis=1
+    )
     return {"model.reelib": fitted.model, "validation.csv": checked}
 
 
@@ -248,9 +256,10 @@ def _splits(rows: pd.DataFrame, given: Parameters) -> tuple[list[Any], str]:
     return splits, f"by {len(splits)}-fold cross-validation, with a sample's photos kept together"
 
 
-def _far_from_assay(misses: pd.DataFrame) -> pd.DataFrame:
+def _far_from_assay(misses: pd.DataFrame, assays: pd.DataFrame) -> pd.DataFrame:
     tested = misses.dropna(axis=1, how="all")
-    far = outliers.robust_outliers(tested) if tested.size else np.zeros(tested.shape, bool)
+    least_scale = LEAST_SCATTER * (assays.max() - assays.min())[tested.columns].to_numpy()
+    far = outliers.robust_outliers(tested, least_scale) if tested.size else np.zeros((0, 0))
     rows, columns = np.nonzero(far)
     found = {"row": tested.index[rows], "target": tested.columns[columns]}
     return pd.DataFrame(found).assign(reason=FAR_FROM_ASSAY, left_out=False)
@@ -297,12 +306,13 @@ def _conditions(fitted: Fit) -> str:
         f"{target} from {readable(assays.min())} to {readable(assays.max())}"
         for target, assays in fitted.used.items()
     ]
+    tested = "All" if len(notes) == n_used else f"{len(notes):,} of the"
     text = (
-        f"{len(notes):,} of the {n_used:,} standards in the fit were tested. The result holds for "
+        f"{tested} {n_used:,} standards in the fit were tested. The result holds for "
         f"{' and '.join(ranges)}, with this camera, light and vessel."
     )
     if refused := (notes != "").sum():
-        text += f" In use, {refused:,} of them would have been refused; they are scored anyway."
+        text += f" In use, {refused:,} would have been refused; the score counts every one."
     return text
 
 

@@ -4,20 +4,23 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from reelib import plots
 from reelib.photo.boxes import LEAST_SIDE, REFERENCE, Boxes
-from reelib.photo.decoding import BOX_COLUMNS, Box, read_photo
+from reelib.photo.decoding import BOX_COLUMNS, Box, Photo, read_photo
 from reelib.photo.folders import list_photos
 
 SIDE = 700  # the photo is shown with one to two times this many pixels on its longer side
 _HELP = (
     "Drag a box well inside each sample. For a white or grey card, choose <b>reference</b> under "
-    "the photo first. Delete removes the selected box. <b>Submit</b> saves."
+    "the photo first. A box's ✕ removes it. <b>Skip</b> tries the boxes on the next photo, and "
+    "<b>Submit</b> saves them."
 )
 
 
@@ -48,13 +51,14 @@ def draw_boxes(
 
     file = Path(path).expanduser().absolute()
     earlier = Boxes.read(file).named() if file.exists() else {}
-    shown = read_photo(list_photos(Path(photo).expanduser())[0], side=SIDE)
-    jpeg = io.BytesIO()
-    Image.fromarray(np.rint(255 * shown.rgb).astype(np.uint8)).save(jpeg, "jpeg", quality=90)
+    photos = list_photos(Path(photo).expanduser())
+    shown = read_photo(photos[0], side=SIDE)
 
     labels = [names] if isinstance(names, str) else [str(name) for name in names]
-    canvas = BBoxWidget(classes=list(dict.fromkeys([*labels, *earlier, REFERENCE])))
-    canvas.image_bytes = jpeg.getvalue()
+    labels = [label for label in dict.fromkeys([*labels, *earlier]) if label != REFERENCE]
+    colours = [plots.RED] * len(labels) + [plots.BLUE]  # as in the reports
+    canvas = BBoxWidget(classes=[*labels, REFERENCE], colors=colours)
+    canvas.image_bytes = _as_jpeg(shown)
     canvas.bboxes = [
         dict(zip(BOX_COLUMNS, (length / shown.step for length in box), strict=True), label=name)
         for name, box in earlier.items()
@@ -70,7 +74,27 @@ def draw_boxes(
         except (ValueError, OSError) as error:  # JupyterLab hides what a callback raises
             status.value = f"<b>Not saved:</b> {escape(str(error))}."
 
+    following = cycle([*photos[1:], photos[0]])
+
+    @canvas.on_skip
+    def show_next() -> None:
+        file = next(following)
+        try:
+            other = read_photo(file, side=SIDE)
+            if (other.step, other.rgb.shape) != (shown.step, shown.rgb.shape):
+                raise ValueError(f"{file.name} has another size, so the boxes cannot fit it")
+            canvas.image_bytes = _as_jpeg(other)
+            status.value = escape(f"Showing {file.name}.")
+        except ValueError as error:
+            status.value = escape(f"{error}.")
+
     return ipywidgets.VBox([ipywidgets.HTML(_HELP), canvas, status])
+
+
+def _as_jpeg(photo: Photo) -> bytes:
+    jpeg = io.BytesIO()
+    Image.fromarray(np.rint(255 * photo.rgb).astype(np.uint8)).save(jpeg, "jpeg", quality=90)
+    return jpeg.getvalue()
 
 
 def _as_boxes(drawn: list[dict[str, Any]], step: int, size: Sequence[int]) -> Boxes:

@@ -41,8 +41,12 @@ class Boxes:
                 name = REFERENCE if key(cell) == REFERENCE else cell.strip()
                 if not name or _label(name) in map(_label, found):
                     raise ValueError(f"row {row}, column box: give each box a name of its own")
+                lengths = pd.to_numeric(sheet.values.loc[row, BOX_COLUMNS], errors="coerce")
+                # 1.230 may be a thousand and more, written with a separator.
+                if len(odd := lengths.index[lengths % 1 != 0]):
+                    raise ValueError(f"row {row}, column {odd[0]}: give a whole number of pixels")
                 try:
-                    found[name] = as_box(sheet.values.loc[row, BOX_COLUMNS].tolist())
+                    found[name] = as_box(lengths.tolist())
                 except ValueError as error:
                     raise ValueError(f"row {row}: {error}") from None
         reference = found.pop(REFERENCE, None)

@@ -44,8 +44,9 @@ def test_a_sheet_finds_its_photos_in_a_folder(standards, tmp_path):
     sheet = pd.DataFrame({"No.": [*range(1, 20), 77], "nd_percent": ND, "by": "Li"})[::-1]
     text = fit(tmp_path / "out", train=sheet, photos=standards, limit="0.01")
     assert "19 photos were matched to the sheet by its column No." in text
+    assert "IMG_0007.JPG No.: 7 " in text
     assert "no photo: 2 (77)." in text and "not used: IMG_0020.JPG." in text
-    assert "limit of ±0.01 is not met" in text and "The limit is yours." in text
+    assert "limit of ±0.01 is not met" in text and "the one that you gave" in text
     found = pd.read_csv(tmp_path / "out/validation.csv").set_index("photo").sort_index()
     np.testing.assert_allclose(found.nd_percent_predicted, ND[:19], atol=2)
     rmse = np.sqrt(np.mean((found.nd_percent_predicted - found.nd_percent) ** 2))
@@ -125,4 +126,4 @@ def test_the_papers_network_reads_one_target(standards, tmp_path):
     given = {"train": sheet, "photos": standards, "model": "mrab-cnn", "epochs": 1}
     with pytest.raises(ValueError, match="mrab-cnn reads one target"):
         fit(tmp_path / "out", **given, target="nd_percent,pr")
-    assert "20 of the 20 standards in the fit were tested" in fit(tmp_path / "out", **given)
+    assert "All 20 standards in the fit were tested" in fit(tmp_path / "out", **given)

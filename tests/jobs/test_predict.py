@@ -92,11 +92,14 @@ def test_with_noisy_meters_the_job_asks_what_the_flows_are(tmp_path):
         assert said in text and np.allclose(found.aqueous_25_predicted, expected, atol=1e-6)
 
 
-def test_the_papers_network_predicts_from_its_own_columns(tmp_path):
-    found, text = predict(tmp_path, model=MODELS / "SAEMBDFFN.reelib", table=MODELS / "cases.csv")
-    expected = pd.read_csv(MODELS / "SAEMBDFFN.csv")
+@pytest.mark.parametrize(
+    ("kind", "said"), [("SAEMBDFFN", "gives no purities"), ("HybridCascade", "Nd (unverified)")]
+)
+def test_an_earlier_releases_model_runs_with_no_question_asked(tmp_path, kind, said):
+    found, text = predict(tmp_path, model=MODELS / f"{kind}.reelib", table=MODELS / "cases.csv")
+    expected = pd.read_csv(MODELS / f"{kind}.csv")
     np.testing.assert_allclose(found[list(expected)], expected, atol=1e-4)
-    assert "gives no purities" in text
+    assert said in text
 
 
 def test_a_folders_readings_go_into_a_log_as_they_are(sensor, tmp_path):
@@ -106,7 +109,7 @@ def test_a_folders_readings_go_into_a_log_as_they_are(sensor, tmp_path):
     stamp(folder / names[2], "2026:03:04 10:30:00")
     (folder / "stage35.jpg").write_text("broken")
     found, text = predict(tmp_path, model=sensor, photos=folder)
-    assert "Read 3 of 4." in text and "stage35.jpg is not a JPEG" in text
+    assert "Read 3 of 4 samples." in text and "stage35.jpg is not a JPEG" in text
     assert str(tmp_path) not in text + found.to_csv()
 
     log = reelib.read_log(tmp_path / "out/predictions.csv")

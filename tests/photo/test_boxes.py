@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from PIL import Image
 
 from reelib.photo.box_widget import draw_boxes
 from reelib.photo.boxes import Boxes, as_box, placed
+from reelib.photo.drawing import pictures
 
 RACK = {"1": (10, 50, 20, 60), "Tube B": (40, 50, 20, 60)}
 COLUMNS = ["x", "y", "width", "height"]
@@ -20,7 +23,8 @@ def test_boxes_come_back_from_their_file(tmp_path):
     ("rows", "message"),
     [
         ("a;1;2;3;4\nA;1;2;3;4", "row 3, column box: give each box a name of its own"),
-        ("a;1;2;;4", "row 2: .* is not a box"),
+        ("a;1;2;;4", "row 2, column width: give a whole number"),
+        ("a;1.25;2;3;4", "row 2, column x: give a whole number"),
         ("a;1;2;0;4", "row 2: .* at least 2 pixels"),
     ],
 )
@@ -71,3 +75,23 @@ def test_drawn_boxes_are_saved_in_the_pixels_of_the_upright_file(tmp_path):
     _, again, _ = draw_boxes(tmp_path / "a.jpg", tmp_path / "boxes.csv").children
     again.submit_callback()
     assert Boxes.read(tmp_path / "boxes.csv") == expected
+
+
+def test_skip_tries_the_boxes_on_the_next_photo_of_that_size(tmp_path):
+    for name, size, colour in [("1", 40, "red"), ("2", 40, "blue"), ("3", 50, "red")]:
+        Image.new("RGB", (size, size), colour).save(tmp_path / f"{name}.png")
+    _, canvas, status = draw_boxes(tmp_path, tmp_path / "boxes.csv").children
+    for said in ("Showing 2.png", "3.png has another size"):
+        canvas.skip_callback()
+        assert said in status.value
+        assert Image.open(io.BytesIO(canvas.image_bytes)).getpixel((9, 9))[2] > 250
+
+
+def test_a_small_sample_is_pictured_close_up(tmp_path):
+    pixels = np.full((600, 800, 3), 200, np.uint8)
+    pixels[10:30, 770:790] = 0, 160, 0
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    table = placed(pd.DataFrame({"photo": [tmp_path / "a.png"]}), (770, 10, 20, 20))
+    [picture], _ = pictures(table)
+    assert picture.shape == (300, 400, 3)
+    assert (picture == (0, 160, 0)).all(axis=2).mean() > 10 * 20**2 / (600 * 800)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reelib.display import readable
+from reelib.display import readable, span
 from reelib.jobs.photos.options import Limit
 from reelib.metrics import rmse
 
@@ -75,7 +75,7 @@ class Score:
             within = self.limit.met(assayed, read)
             row = {
                 "target": self.target,
-                "assays": f"{readable(assayed.min())} to {readable(assayed.max())}",
+                "assays": span([readable(assayed.min()), readable(assayed.max())]),
                 "RMSE": rmse(assayed, read),
                 "largest error": (read - assayed).abs().max(),
                 "within the limit": f"{within.sum()} of {len(within)}",
@@ -128,7 +128,7 @@ def forced_answers(model: Any, X: pd.DataFrame) -> pd.DataFrame:
 def whose_limit(is_stated: bool, how_to_state: str) -> str:
     """A sentence on where the limit came from."""
     if is_stated:
-        return "The limit is yours."
+        return "The limit is the one that you gave."
     return (
         "The limit is the one that the MRAB-CNN paper says plants require. It is hardest to meet "
         f"at low contents, and says little at high ones. Set your own as in {how_to_state}."

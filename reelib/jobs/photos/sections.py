@@ -47,10 +47,8 @@ def show_matching(table: PhotoTable, report: Report[Any]) -> None:
         f"{table.matched_by}. Check the pairs under the pictures."
     )
     if not found.all():
-        assert table.sheet is not None
-        lost = [row for row, has in zip(table.sheet_rows, found, strict=True) if not has]
-        cells = table.sheet.written.loc[lost, table.matched_by]
-        named = [f"{row} ({name})" if name else row for row, name in cells.items()]
+        rows = zip(table.sheet_rows, table.matched_names, found, strict=True)
+        named = [f"{row} ({name})" if name else row for row, name, has in rows if not has]
         report.warn(f"Rows of the sheet with no photo: {listed(named)}.")
     if table.strays:
         report.warn(f"Photos with no row in the sheet, not used: {listed(table.strays)}.")
@@ -75,12 +73,14 @@ def show_pictures(
     shown = X.index.isin(has_note.sort_values(ascending=False, kind="stable").index[:MAX_PICTURES])
     if not shown.all():
         caption += f" Of {len(X):,}, {MAX_PICTURES} are shown, chosen with notes first."
-    drawn, names, tiles = pictures(X[shown], model if is_sensor else None)[0], table.names, []
+    drawn = pictures(X[shown], model if is_sensor else None)[0]
+    names, matched, tiles = table.names, table.matched_names, []
     for label, picture in zip(X.index[shown], drawn, strict=True):
         if picture is not None:
             assayed = assays.loc[label] if label in assays.index else pd.Series()
             lines = _reading_lines(answers.loc[label], assayed, model.outputs_)
-            tiles.append((picture, [names[label], *lines]))
+            pair = [f"{table.matched_by}: {matched[label]}"] if table.matched_by else []
+            tiles.append((picture, [names[label], *pair, *lines]))
     legend = "Orange marks the sample's pixels that were measured"
     legend += ", and blue the light that they were compared with." if is_sensor else "."
     if tiles:

@@ -40,8 +40,19 @@ class PhotoTable:
 
     @property
     def names(self) -> pd.Series:
-        """What a report calls each row: the photo's file name, and its box's name."""
-        return pd.Series(_names(self.rows), self.rows.index, dtype=object)
+        """What a report calls each row: its file's and box's names, and its row if need be."""
+        names = pd.Series(_names(self.rows), self.rows.index, dtype=object)
+        if not self.sheet:
+            return names
+        numbered = names + [f", row {number}" for number in self.sheet_rows]
+        return names.mask(names.duplicated(keep=False), numbered)
+
+    @property
+    def matched_names(self) -> pd.Series:
+        """The cell of the sheet by which each row's photo was found, or ""."""
+        if not (self.sheet and self.matched_by):
+            return pd.Series("", self.rows.index)
+        return self.sheet.written.loc[self.sheet_rows, self.matched_by].set_axis(self.rows.index)
 
     @property
     def file_names(self) -> pd.Series:

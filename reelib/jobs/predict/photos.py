@@ -17,7 +17,7 @@ from reelib.metrics import rmse
 from reelib.photo.sensor import ColorSensor
 
 ROWS_SHOWN = 200
-READINGS_IN_ANSWER = 5
+READINGS_IN_ANSWER = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Readings:
         """Give the answer, the readings and the refusals."""
         notes, names, assays = self.answers["note"], self.photos.names, self._assays()
         read, refused = self.answers[notes == ""], notes[notes != ""]
-        text = f"Read {len(read):,} of {len(notes):,}. {self._summary(read)}".strip()
+        text = f"Read {len(read):,} of {len(notes):,} samples. {self._summary(read)}".strip()
         if len(refused):
             text += f" Refused: {listed(names[refused.index])}."
             text += f" Cause: {refused.iloc[0]}." if refused.nunique() == 1 else ""
@@ -93,17 +93,20 @@ class Readings:
         return known.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell))
 
     def _summary(self, read: pd.DataFrame) -> str:
-        sentences, names = [], self.photos.names
+        """The reading if there is one, each stage's if they are few, and else their span."""
+        stages = self._where().reindex(columns=["stage"], fill_value="")["stage"][read.index]
+        is_few = len(read) * len(self.model.outputs_) <= READINGS_IN_ANSWER
+        by_stage = is_few and stages.is_unique and (stages != "").all()
+        sentences = []
         for target in self.model.outputs_ if len(read) else []:
-            if len(read) * len(self.model.outputs_) <= READINGS_IN_ANSWER:
-                each = [
-                    f"{sections.with_range(answer, target)} in {names[label]}"
-                    for label, answer in read.iterrows()
-                ]
-                sentences.append(f"{target} is {'; '.join(each)}.")
+            readings = read[f"{target}_predicted"]
+            if len(read) == 1:
+                text = sections.with_range(read.iloc[0], target)
+            elif by_stage:
+                text = ", ".join(readings.map(readable) + " at stage " + stages)
             else:
-                ends = read[f"{target}_predicted"].agg(["min", "max"])
-                sentences.append(f"{target} is {span(map(readable, ends))}.")
+                text = span([readable(readings.min()), readable(readings.max())])
+            sentences.append(f"{target} is {text}.")
         return " ".join(sentences)
 
     def _range_sentence(self) -> str:
@@ -154,6 +157,11 @@ def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) ->
     with report.about(given.table or given.photos), sections.asking_for_boxes(photos, given):
         found = origins(photos, given.names)
         X = photos.inputs(box, also=["box", "stage"]).join(found.filter(["stage"]).astype(float))
+        if "stage" in getattr(model, "features_", ()) and "stage" not in X:
+            raise ValueError(
+                "this network needs each photo's stage; name the photos as in stage25.jpg, or "
+                "give a table with a column stage"
+            )
         answers = model.predict_table(X, given.coverage)
     answers["note"] = photos.without_folders(answers["note"])
     return Readings(model, photos, X, found, answers, given.coverage)

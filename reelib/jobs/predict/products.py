@@ -1,15 +1,18 @@
 """What `predict` says of a hybrid's two products, and the conditions on which that rests."""
 
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from reelib.cascade.hybrid import meters
 from reelib.cascade.hybrid.estimator import HybridCascade
 from reelib.display import per_cent, span
 from reelib.io.elements import oxide_weight_fraction
 
 PHASES = ("aqueous", "organic")
+LEAST_BIAS = 1e-6  # a relative bias below this is the rounding of a fit
 CASES_AT_ONCE = 2000  # bounds the memory that whole profiles take
 
 
@@ -27,11 +30,7 @@ def headline(model: HybridCascade, purities: pd.DataFrame, labels: pd.Series) ->
     both = purities[[f"{phase}_purity" for phase in PHASES]].set_axis(PHASES, axis=1).dropna()
     if both.empty:
         return ""
-    held = {
-        phase: f"{span(per_cent(end, unit='') for end in (purity.min(), purity.max()))} mol % "
-        + " + ".join(_meant_for(model, str(phase)))
-        for phase, purity in both.items()
-    }
+    held = {phase: _purity_in_words(model, purities.loc[both.index], phase) for phase in PHASES}
     text = (
         f"At steady state, the aqueous product is {held['aqueous']}, and the organic product is "
         f"{held['organic']}"
@@ -53,7 +52,8 @@ def meter_fault(model: HybridCascade) -> str:
     """What sets the meters' readings apart from the true flows, or "" if nothing does."""
     if model.meter_noise_:
         return f"about {per_cent(model.meter_noise_, 2)} noise"
-    return "a bias" if model.plant_.meters.bias[2:].any() else ""
+    bias = np.delete(model.plant_.meters.bias, meters.STATED)
+    return "a bias" if np.abs(bias).max() > LEAST_BIAS else ""
 
 
 def conditions(model: HybridCascade) -> list[str]:
@@ -70,14 +70,16 @@ def conditions(model: HybridCascade) -> list[str]:
             "show what a small change of flow would do."
         )
     checks = {"aqueous": plant.aqueous_product, "organic": plant.organic_product}
-    evidence = []
-    for phase, check in checks.items():
-        if not check.verified:
-            evidence.append(
-                f"The {phase} product's purity is unverified: no held-out assays bear it out."
-            )
-        elif np.isfinite(check.purest):
-            evidence.append(f"The purest {phase} product assayed was {per_cent(1 - check.purest)}.")
+    evidence = [
+        f"The purest {phase} product that was assayed is {per_cent(1 - check.purest)}."
+        for phase, check in checks.items()
+        if np.isfinite(check.purest)
+    ]
+    if unverified := [phase for phase in PHASES if not model.verified_[phase]]:
+        evidence.append(
+            f"No held-out assays bear out the {' or the '.join(unverified)} product's purity, so "
+            "a real plant may fall well short of the model's."
+        )
     paragraphs.append(" ".join(evidence))
     stages = model.efficiencies()
     if len(weak := stages.loc[stages["verdict"] == "weak", "first"]):
@@ -86,6 +88,20 @@ def conditions(model: HybridCascade) -> list[str]:
         "A plant takes days or weeks to reach a steady state. The track job says where it is now."
     )
     return paragraphs
+
+
+def _purity_in_words(model: HybridCascade, purities: pd.DataFrame, phase: str) -> str:
+    """A product's purity, with its range for one case, or the word that it has none."""
+
+    def spanned(ends: Iterable[float]) -> str:
+        return span(per_cent(end, unit="") for end in ends)
+
+    purity = purities[f"{phase}_purity"]
+    text = f"{spanned([purity.min(), purity.max()])} mol % {' + '.join(_meant_for(model, phase))}"
+    if not model.verified_[phase]:
+        return f"{text} (unverified)"
+    ends = purities[[f"{phase}_purity_low", f"{phase}_purity_high"]].to_numpy()
+    return f"{text} ({spanned(ends[0])})" if len(ends) == 1 and np.isfinite(ends).all() else text
 
 
 def _by_oxide(model: HybridCascade, X: pd.DataFrame) -> pd.DataFrame:
