@@ -52,6 +52,8 @@ class Tolerances:
         and for each unit that a colour beyond their scatter could move it.
     map_doubt
         The share of a lamp map's variance that excuses a colour for being unlike the standards.
+    widens_anywhere
+        If False, a height widens the interval only among the standards, and short of a refusal.
     """
 
     resolution: float = RESOLUTION / 4
@@ -63,6 +65,7 @@ class Tolerances:
     extrapolation: float = 0.1
     off_track: float = 0.2
     map_doubt: float = 0.4
+    widens_anywhere: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,11 +211,15 @@ class Calibration:
             np.sqrt(np.minimum(variance, most * gamut.surface.noise**2) + unseen)
             for most in (SURFACE_DOUBT, SURFACE_DOUBT + tolerances.sparseness / self.n_levels)
         )
+        too_far = np.abs(height) / possible_sd > self.quantile(SURFACE_PROBABILITY)
+        weight = np.clip(np.abs(height) / seen_sd - tolerances.suspect_height, 0, 1)
+        if not tolerances.widens_anywhere:
+            weight *= ~too_far & (variance < SURFACE_DOUBT * gamut.surface.noise**2)
         rise = normal.sum(axis=1)
         return _Departure(
             size=-height / np.copysign(np.maximum(np.abs(rise), LEAST_RISE), rise),
-            weight=np.clip(np.abs(height) / seen_sd - tolerances.suspect_height, 0, 1),
-            too_far=np.abs(height) / possible_sd > self.quantile(SURFACE_PROBABILITY),
+            weight=weight,
+            too_far=too_far,
         )
 
     @cached_property

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# A format-1 sensor refuses what it always did. It widens an interval only for a colour so far off
-# the surface that the old one was sure to miss.
+# A format-1 sensor refuses what it always did. It widens an interval only for a colour that it
+# accepted though well off the surface, as under a shadow, where the old interval would miss.
 _TOLERANCES = {
     "resolution": 0.002,
-    "suspect_height": 3.0,
+    "suspect_height": 3.5,
     "sparseness": 0.0,
     "least_harm": 0.0,
     "least_departure": 0.0,
@@ -17,6 +17,7 @@ _TOLERANCES = {
     "extrapolation": 0.0,
     "off_track": 0.0,
     "map_doubt": 1.0,
+    "widens_anywhere": False,
 }
 
 

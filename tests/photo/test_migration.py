@@ -8,6 +8,7 @@ import pytest
 
 import reelib
 from reelib.photo import VirtualBench
+from reelib.virtual.spectra import BANDS
 
 FOLDER = Path(__file__).parent / "format_1"
 READINGS = pd.read_csv(FOLDER / "readings.csv")
@@ -29,3 +30,13 @@ def test_an_old_sensor_can_be_recalibrated(tmp_path):
     photos = bench.photograph(pd.DataFrame({"nd_percent": [8, 30, 55, 80, 98, 42]}), tmp_path)
     sensor = reelib.load(FOLDER / "recoded.reelib").recalibrate(photos[:5], photos.nd_percent[:5])
     assert sensor.predict(photos[5:]) == pytest.approx(42, abs=2)
+
+
+def test_an_old_sensor_covers_or_refuses_room_light(tmp_path):
+    # That release's Nd lacked the weak bands.
+    strong = {ion: [band for band in bands if band[1] > 1] for ion, bands in BANDS.items()}
+    bench = VirtualBench(size=(240, 180), bands=strong, stray_light=0.04)
+    photos = bench.photograph(pd.DataFrame({"nd_percent": np.linspace(40, 90, 12)}), tmp_path)
+    table = reelib.load(FOLDER / "recoded.reelib").predict_table(photos)
+    covered = photos.nd_percent.between(table.nd_percent_low, table.nd_percent_high)
+    assert covered.any() and (covered | (table.note != "")).mean() >= 0.75
