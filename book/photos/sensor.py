@@ -120,10 +120,10 @@ kit.figure(
 # $\varepsilon$. No formula is assumed for $g$, only that nearby colours have similar values. This
 # is a Gaussian process, and it also says how unsure it is between the standards.
 #
-# A few standards cannot settle whether the curve is needed at all, or whether it is smoother in
-# logarithms or in the camera's own levels. So the sensor fits several such forms and averages them,
-# with more weight on those that explain the standards better. It never uses the stage number, so a
-# reading cannot go wrong because the cascade has shifted.
+# A few standards cannot settle whether the curve is needed at all, whether it is smoother in
+# logarithms or in the camera's own levels, or whether it flattens towards 0 and 100%. So the sensor
+# fits several such forms and averages them, with more weight on those that explain the standards
+# better. It never uses the stage number, so a shift in the cascade cannot spoil a reading.
 #
 # ## Against MRAB-CNN, on the same pixels
 #

@@ -116,7 +116,7 @@ class Calibration:
     @classmethod
     def fit(cls, colours: Colours, y: np.ndarray, limits: np.ndarray) -> Self:
         """Calibrate on each sample's mean colour."""
-        curve = Curve.fit(colours, y)
+        curve = Curve.fit(colours, y, limits)
         likeliest = curve.members[curve.weights.argmax()]
         margin = WHITE_MARGIN * np.ptp(colours.white, axis=0)
         whites = [colours.white.min(axis=0) - margin, colours.white.max(axis=0) + margin]
