@@ -80,6 +80,7 @@ class Fit:
     held_out: scores.HeldOut
     method: str
     doubts: pd.DataFrame
+    pictures: sections.Pictures
 
 
 def example(report: Report[Parameters]) -> Parameters:
@@ -144,7 +145,8 @@ def fit(standards: Standards, given: Parameters, report: Report[Parameters]) -> 
     doubts = pd.concat(
         [left_out.assign(left_out=True), _far_from_assay(misses, used)], ignore_index=True
     )
-    return Fit(model, used, held_out, method, doubts)
+    pictures = sections.take_pictures(model, X, doubts["row"])
+    return Fit(model, used, held_out, method, doubts, pictures)
 
 
 def show_accuracy(
@@ -223,7 +225,7 @@ def show_photos(standards: Standards, fitted: Fit, report: Report[Parameters]) -
     answers = _answers(standards, fitted)
     caption = "Each reading is by a copy of the model that did not see that sample."
     sections.show_pictures(
-        fitted.model, standards.X, standards.table, answers, standards.assays, report, caption
+        fitted.model, fitted.pictures, standards.table, answers, standards.assays, report, caption
     )
     sections.show_columns(standards.table, [*standards.X, *standards.assays], report)
 

@@ -62,6 +62,7 @@ class Mended:
 
     sensor: ColorSensor
     held_out: scores.HeldOut
+    pictures: sections.Pictures
 
 
 def example(report: Report[Parameters]) -> Parameters:
@@ -116,7 +117,7 @@ def mend(standards: Standards, given: Parameters, report: Report[Parameters]) ->
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
     recalibrate = standards.old.recalibrate
     held_out = scores.hold_out(recalibrate, X[kept], assays[kept], splits, report.progress)
-    return Mended(sensor, held_out)
+    return Mended(sensor, held_out, sections.take_pictures(sensor, X, X.index[~kept]))
 
 
 def show_change(
@@ -156,7 +157,7 @@ def show_photos(standards: Standards, mended: Mended, report: Report[Parameters]
     caption = "Each reading is by a sensor that was mended without that standard."
     answers = mended.held_out.answers
     sections.show_pictures(
-        mended.sensor, standards.X, standards.table, answers, standards.assays, report, caption
+        mended.sensor, mended.pictures, standards.table, answers, standards.assays, report, caption
     )
     sections.show_columns(standards.table, standards.headers, report)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from reelib.display import readable
@@ -13,12 +14,14 @@ from reelib.jobs.photos.options import PhotoParameters
 from reelib.jobs.photos.scores import Score
 from reelib.jobs.photos.table import PhotoTable, listed
 from reelib.jobs.report import Report
+from reelib.photo import drawing
 from reelib.photo.decoding import BOX_COLUMNS
-from reelib.photo.drawing import pictures
 from reelib.photo.refusals import NeedsBox
 from reelib.photo.sensor import ColorSensor
 
 MAX_PICTURES = 500  # about 4 MB of report
+
+Pictures = dict[str, np.ndarray]  # by row
 
 
 @contextmanager
@@ -54,9 +57,22 @@ def show_matching(table: PhotoTable, report: Report[Any]) -> None:
         report.warn(f"Photos with no row in the sheet, not used: {listed(table.strays)}.")
 
 
+def take_pictures(model: Any, X: pd.DataFrame, doubted: Collection[str]) -> Pictures:
+    """Outline what the model measures. Of too many rows, the `doubted` ones come first.
+
+    Call it while the photos are still remembered, since decoding them is most of a job's time.
+    """
+    chosen = np.argsort(~X.index.isin(doubted), kind="stable")[:MAX_PICTURES]
+    shown = X.iloc[np.sort(chosen)]
+    drawn, _ = drawing.pictures(shown, model if isinstance(model, ColorSensor) else None)
+    return {
+        row: picture for row, picture in zip(shown.index, drawn, strict=True) if picture is not None
+    }
+
+
 def show_pictures(
     model: Any,
-    X: pd.DataFrame,
+    pictures: Pictures,
     table: PhotoTable,
     answers: pd.DataFrame,
     assays: pd.DataFrame,
@@ -68,19 +84,14 @@ def show_pictures(
     is_sensor = isinstance(model, ColorSensor)
     if is_sensor:
         report.say(model.method_)
-    answers = answers.reindex(X.index)
-    has_note = answers["note"].fillna("") != ""
-    shown = X.index.isin(has_note.sort_values(ascending=False, kind="stable").index[:MAX_PICTURES])
-    if not shown.all():
-        caption += f" Of {len(X):,}, {MAX_PICTURES} are shown, chosen with notes first."
-    drawn = pictures(X[shown], model if is_sensor else None)[0]
-    names, matched, tiles = table.names, table.matched_names, []
-    for label, picture in zip(X.index[shown], drawn, strict=True):
-        if picture is not None:
-            assayed = assays.loc[label] if label in assays.index else pd.Series()
-            lines = _reading_lines(answers.loc[label], assayed, model.outputs_)
-            pair = [f"{table.matched_by}: {matched[label]}"] if table.matched_by else []
-            tiles.append((picture, [names[label], *pair, *lines]))
+    if len(table.rows) > MAX_PICTURES:
+        caption += f" Of {len(table.rows):,}, {len(pictures)} are shown, chosen with notes first."
+    answers, names, matched = answers.reindex(table.rows.index), table.names, table.matched_names
+    tiles = []
+    for row, picture in pictures.items():
+        pair = [f"{table.matched_by}: {matched[row]}"] if table.matched_by else []
+        readings = _reading_lines(answers.loc[row], assays.loc[row], model.outputs_)
+        tiles.append((picture, [names[row], *pair, *readings]))
     legend = "Orange marks the sample's pixels that were measured"
     legend += ", and blue the light that they were compared with." if is_sensor else "."
     if tiles:

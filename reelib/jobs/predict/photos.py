@@ -14,6 +14,7 @@ from reelib.jobs.photos.table import PhotoTable, listed, of_files, origins, read
 from reelib.jobs.predict.given import Parameters
 from reelib.jobs.report import Report
 from reelib.metrics import rmse
+from reelib.photo.decoding import remembering
 from reelib.photo.sensor import ColorSensor
 
 ROWS_SHOWN = 200
@@ -26,7 +27,7 @@ class Readings:
 
     model: Any
     photos: PhotoTable
-    X: pd.DataFrame
+    pictures: sections.Pictures
     origins: pd.DataFrame
     answers: pd.DataFrame
     coverage: float
@@ -62,7 +63,7 @@ class Readings:
         """Show what was measured in each photo, and how the sheet was read."""
         assays, caption = self._assays(), "A wrong region gives a wrong reading."
         sections.show_pictures(
-            self.model, self.X, self.photos, self.answers, assays, report, caption
+            self.model, self.pictures, self.photos, self.answers, assays, report, caption
         )
         compared = [name for name in self.photos.rows if key(name) in map(key, assays)]
         sections.show_columns(self.photos, ["stage", "phase", *compared], report)
@@ -86,7 +87,7 @@ class Readings:
         for target in self.model.outputs_:
             with suppress(KeyError, ValueError):  # they are only shown, so text is no fault
                 assays[target] = self.photos.assays([headers[key(target)]]).iloc[:, 0]
-        return pd.DataFrame(assays, self.X.index)
+        return pd.DataFrame(assays, self.answers.index)
 
     def _where(self) -> pd.DataFrame:
         known = self.photos.rows.join(self.origins).filter(["time", "stage", "phase"])
@@ -140,6 +141,7 @@ class Readings:
         return text
 
 
+@remembering()
 def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) -> Readings:
     """Find the user's photos, and read each sample in them."""
     given.refuse_stated(("flows", "constants"), "photos")
@@ -164,4 +166,5 @@ def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) ->
             )
         answers = model.predict_table(X, given.coverage)
     answers["note"] = photos.without_folders(answers["note"])
-    return Readings(model, photos, X, found, answers, given.coverage)
+    pictures = sections.take_pictures(model, X, X.index[answers["note"] != ""])
+    return Readings(model, photos, pictures, found, answers, given.coverage)
