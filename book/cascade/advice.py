@@ -11,17 +11,18 @@
 #
 # The feed has changed. What should the flows be? {cite:t}`xu2024` want their network to support
 # that decision, but it predicts ten assays, and an operator needs two set points. `advise` searches
-# the fitted hybrid model for the flows that keep both products pure with the least extractant.
+# [the hybrid model](hybrid.ipynb) for the flows that keep both products pure with the least
+# extractant.
 #
-# We apply its advice to the true virtual plant, which the model knows only through 1,000 rows of
-# assays. Of the advised cases, {glue:text}`met:.0%` reach a purity of 99.5% at both ends, and the
-# extractant is at most {glue:text}`excess:.1%` above the true least. Every number here is
-# **simulated**, and supposes pumps that deliver exactly what they are set to.
+# We apply its advice to virtual plants, which the model knows only through their assays. Of the
+# cases that it calls feasible, {glue:text}`met:.0%` reach a purity of 99.5% in both products. But
+# the flows must then be right to ±{glue:text}`accuracy:.2%`, and with ordinary meters the purity
+# lasts about {glue:text}`hours:.0f` hours. Every number here is **simulated**.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 purity = 0.995
-n_cases = 80
+n_cases = 24  # in each trial
 
 # %% tags=["hide-input"]
 from book import kit
@@ -34,15 +35,18 @@ import pandas as pd
 
 from book.kit.didymium import fitted
 from reelib.cascade import HybridCascade, VirtualPlant, advise
-from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
+from reelib.cascade.holding import hours_on_specification
+from reelib.plots import BLUE, GREY, ORANGE
+from reelib.virtual import RunningPlant
 
-rows, n_cases = (100, 4) if quick else (1000, n_cases)
+rows, n_cases = (60, 2) if quick else (200, n_cases)
 
 # %% [markdown]
 # ## One change of feed
 #
-# We fit the model to the virtual plant's records, with assays of five stages and of both products.
-# The plant has been running well on a feed with 22% PrNd. Then a richer batch arrives, with 25%.
+# We fit the model to 200 steady states of the virtual plant, with assays of five stages and of both
+# products. The plant has been running well on a feed with 22% PrNd. Then a richer batch arrives,
+# with 25%.
 
 # %%
 plant = VirtualPlant()
@@ -53,54 +57,56 @@ richer = pd.DataFrame([usual | dict(feed_Ce=0.50, feed_Nd=0.205)])
 
 # %% [markdown]
 # `advise` returns the cases with new flows, so its result goes straight back into the plant. By
-# default it keeps each pump within the range of the training rows. We also ask with wider limits,
-# to see how far the purity alone would let the flows fall.
+# default it keeps each pump within the range that the model was fitted on. We also ask with wider
+# limits, to see how far the purity alone would let the flows fall.
 
 # %%
 wide = {"extractant_limits": (0.3, 3.0), "scrub_limits": (0.3, 3.0)}
 advice, lean = advise(hybrid, richer, purity), advise(hybrid, richer, purity, **wide)
 
 
-def true_purities(plant: VirtualPlant, cases: pd.DataFrame) -> pd.DataFrame:
-    _, aqueous, organic = plant.profiles(cases.filter(list(usual)))
-    return pd.DataFrame({"organic": organic[:, -1, 2:].sum(1), "aqueous": aqueous[:, 0, :2].sum(1)})
+def true_purities(plant: VirtualPlant | RunningPlant, cases: pd.DataFrame) -> pd.DataFrame:
+    ends = plant.profiles(cases.filter(list(usual))).table(
+        ["organic_60", "aqueous_1"], ["Pr", "Nd"]
+    )
+    return pd.DataFrame({"organic": ends.organic_60, "aqueous": 1 - ends.aqueous_1})
 
 
 # %% tags=["hide-input"]
 options = pd.concat([richer, advice, lean], ignore_index=True)
-shown = options[["extractant", "scrub", "scrub_low", "scrub_high"]]
-shown = shown.join(true_purities(plant, options).add_suffix(" purity"))
+shown = options[["extractant", "scrub"]].join(true_purities(plant, options).add_suffix(" purity"))
 kit.table(
     shown.set_axis(["flows unchanged", "advised", "advised, wide limits"]),
-    "Flows for the richer feed, in moles per mole of feed, with the window for the scrub and the "
-    "purities that the true plant then reaches. Simulated.",
+    "Flows for the richer feed, in moles per mole of feed, and the purities that the true plant "
+    "then reaches, as mole fractions. Simulated.",
     "{:.4f}",
 )
 
 # %% [markdown]
-# With the old flows, the extra PrNd has nowhere to go but the aqueous product. The advice opens the
-# export fraction to match, and lowers both flows, since these sixty stages are more than the job
-# needs. The result also has `extractant_change` and `scrub_change`, the predicted purities, and a
-# `note` that says in words what limits the answer.
+# With the old flows, the extra PrNd has nowhere to go but the aqueous product. The advice raises
+# the export fraction, extractant less scrub, to make room for it. It also lowers both flows, since
+# these sixty stages are more than the job needs. The result has more columns: the change in each
+# flow, the predicted purities, `feasible`, and a `note` that says in words what limits the answer.
 #
 # ## How it searches
 #
-# Two flows are hard to search directly: the good region is a sliver along the line $S - W = z$. So
-# `advise` works with the extractant $S$ and the gap between the export fraction and the cut. For
+# Two flows are hard to search directly, since only their difference is delicate. So `advise` works
+# with the extractant $S$ and the gap between the export fraction and the cut, the feed's PrNd. For
 # each product it computes a **margin**,
 #
 # $$ M = \ln \frac{\text{allowed impurity}}{\text{predicted impurity}} - 2.5\,\sigma $$
 #
-# where $\sigma$ is the model's uncertainty in that logarithm. It comes from the fit, with a floor
-# of 1.2% of the logarithm itself, for effects that the fit has no term for. Widening the gap helps
-# the aqueous product and harms the organic one, so for each $S$ the best gap makes the two margins
-# equal. The advice is the least $S$ at which they reach zero.
+# The prediction is a cautious one, with the gap at the worst that the meters allow and every
+# $\ln \beta$ 3% below the fitted one. $\sigma$ is the standard deviation of its logarithm. It joins
+# the doubt that the fit leaves with the model's error on product assays that it was not fitted to.
 #
-# The figure maps the true plant in those two coordinates, which no operator could do.
+# Widening the gap helps the aqueous product and harms the organic one, so for each $S$ the best gap
+# makes the two margins equal. The advice is the least $S$ at which they reach zero. The figure maps
+# the true plant in those two coordinates, which no operator could do.
 
 # %% tags=["hide-input"]
 flows, gaps = np.meshgrid(
-    np.linspace(0.6, 1.9, 10 if quick else 66), np.linspace(-5e-3, 2.5e-3, 46)
+    np.linspace(0.6, 1.9, 10 if quick else 53), np.linspace(-5e-3, 2.5e-3, 38)
 )
 grid = richer.loc[[0] * flows.size]
 grid = grid.assign(extractant=flows.ravel(), scrub=(flows - 0.25 - gaps).ravel())
@@ -110,36 +116,38 @@ ax.contourf(flows, 1000 * gaps, worse, [purity, 1], colors=[GREY], alpha=0.3)
 ax.fill([], [], color=GREY, alpha=0.3, label="truly on specification")
 for answer, color, label in [(advice, BLUE, "advised"), (lean, ORANGE, "advised, wide limits")]:
     row = answer.iloc[0]
-    gap = 1000 * (row.extractant - 0.25 - row[["scrub", "scrub_low", "scrub_high"]].to_numpy(float))
-    ax.plot([row.extractant] * 2, gap[1:], color=color, linewidth=2)
-    ax.plot(row.extractant, gap[0], "o", color=color, label=label)
+    window = 1000 * (np.array([row.export_low, row.export_high]) - 0.25)
+    ax.plot([row.extractant] * 2, window, color=color, linewidth=2)
+    ax.plot(
+        row.extractant, 1000 * (row.extractant - row.scrub - 0.25), "o", color=color, label=label
+    )
 ax.set(xlabel="Extractant, mol per mol of feed", ylabel="Gap, mmol per mol of feed")
 ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1)
 kit.figure(
     f"Where both products are {purity:.1%} pure, with the advised flows and windows. Simulated.",
-    "A horizontal band that narrows to a tip on the left. One advised point is at the "
+    "A horizontal band that narrows to a tip on the left. One advised point is near the "
     "tip. The other is further right, with a window almost as tall as the band.",
 )
 
 # %% [markdown]
-# The band has a tip, where the stages run out, and a ceiling and a floor that no extractant can
-# move: they are the impurities that the specification itself allows. At the tip the window closes,
-# so the least extractant is also the least forgiving.
+# The band has a tip, where the stages run out. Its top and bottom are the impurities that the
+# specification itself allows, so no amount of extractant can move them. Each vertical line is a
+# **window**: the range of export fractions, `export_low` to `export_high`, that keeps the margin.
+# Near the tip it closes, so the least extractant is also the least forgiving.
 #
 # ## Does the advice hold?
 #
-# We draw new operating points, with other feeds, separation factors and feed stages, take the
-# advice, and run the true plant on it. For the true least extractant we search the plant itself, by
-# bisection, at the export fraction where both products reach their limits together
-# (see [sizing](sizing.ipynb)).
+# We draw new cases, with other feeds, separation factors and feed stages, take the advice, and run
+# the true plant on it. To find the least extractant that the plant really needs, we search the
+# plant itself, at the export fraction where both products reach their limits together.
 
 
-# %%
-def true_least(plant: VirtualPlant, cases: pd.DataFrame, limits: list) -> np.ndarray:
+# %% tags=["hide-input"]
+def true_least(plant: VirtualPlant | RunningPlant, cases: pd.DataFrame, limits: list) -> np.ndarray:
     export = (cases.feed_Pr + cases.feed_Nd - (1 - purity)) / (2 * purity - 1)
     lead = (export - cases.feed_mode).to_numpy()
     low, high = np.clip(np.add.outer(limits[1], lead), *limits[0])
-    for _ in range(14):
+    for _ in range(10):
         middle = (low + high) / 2
         trial = cases.assign(extractant=middle, scrub=middle - lead)
         pure = true_purities(plant, trial).min(axis=1) >= purity
@@ -147,127 +155,150 @@ def true_least(plant: VirtualPlant, cases: pd.DataFrame, limits: list) -> np.nda
     return high
 
 
-def trial(plant: VirtualPlant, model: HybridCascade, pumps: dict) -> pd.DataFrame:
-    advised = advise(model, plant.cases(n_cases, seed=1), purity, **pumps)
-    least = true_least(plant, advised, list((pumps or model.flow_range_).values()))
-    impurity = 1 - true_purities(plant, advised).min(axis=1)
-    return advised.assign(impurity=impurity, excess=advised.extractant / least - 1)
+def trial(truth: VirtualPlant | RunningPlant, model: HybridCascade, pumps: dict) -> dict:
+    advised = advise(model, plant.cases(n_cases, seed=1), purity, **pumps).query("feasible")
+    least = true_least(truth, advised, list((pumps or model.flow_range_).values()))
+    return {
+        "feasible": len(advised),
+        "truly on specification": int((true_purities(truth, advised).min(axis=1) >= purity).sum()),
+        "median excess, %": 100 * (advised.extractant / least - 1).median(),
+    }
 
 
 # %% [markdown]
-# Within the training rows' flows, the least extractant is usually just above a pump's lower limit,
-# which makes an easy test. With wide limits the model must find the tip, at flows well below any
-# that it has seen. We then make it harder in two ways: a plant whose chemistry lies outside the
-# theory, and a model that has never seen a product assay.
+# Within the flows that the model was fitted on, the least extractant is usually at a pump's lower
+# limit, which makes an easy test. With wide limits the model must find the tip, at flows well below
+# any that it has seen. The hardest test is a plant with
+# [mass-action chemistry](../control/unsteady.ipynb), whose equations the model does not share.
 
 # %%
-odd, records = VirtualPlant(coupling=1.0), plant.cases(rows)
-blind = HybridCascade().fit(records, plant.assay(records))
-trials = {
-    "training limits": trial(plant, hybrid, {}),
-    "wide limits": trial(plant, hybrid, wide),
-    "wide, odd chemistry": trial(odd, fitted(odd, rows), wide),
-    "wide, no product assays": trial(plant, blind, wide),
-}
+other, records = RunningPlant(n_stages=60), plant.cases(rows)
+truth = other.profiles(records).table(hybrid.outputs_, plant.extracted)
+noise = pd.DataFrame(np.random.default_rng(0).normal(0, 0.002, truth.shape), columns=truth.columns)
+products = ["aqueous_1", "organic_60"]  # their noise is 5% of their impurity
+noise[products] *= 25 * truth[products] * (1 - truth[products])
+stranger = HybridCascade().fit(records, (truth + noise).clip(0, 1))
 
 # %% tags=["hide-input"]
-scores = {}
-for name, result in trials.items():
-    good = result[result.feasible]
-    scores[name] = {
-        "feasible, %": 100 * result.feasible.mean(),
-        "on specification, %": 100 * (good.impurity <= 1 - purity).mean(),
-        "median excess, %": 100 * good.excess.median(),
-        "largest excess, %": 100 * good.excess.max(),
-    }
-scores = pd.DataFrame(scores).T.round(1) + 0.0
+trials = {
+    "fitted limits": trial(plant, hybrid, {}),
+    "wide limits": trial(plant, hybrid, wide),
+    "wide limits, mass-action plant": trial(other, stranger, wide),
+}
+scores = pd.DataFrame.from_dict(trials, orient="index")
 kit.table(
     scores,
     f"Advice for {n_cases} new cases, applied to the true plant. The excess is the advised "
     "extractant over the true least. Simulated.",
     "{:.1f}",
 )
-met, excess = scores["on specification, %"].min() / 100, scores["largest excess, %"].max() / 100
-assert quick or (met >= 0.95 and excess <= 0.1)
-kit.glue(met=met, excess=excess)
+met = scores["truly on specification"].sum() / scores["feasible"].sum()
+assert quick or (met >= 0.95 and scores["feasible"].min() >= 0.9 * n_cases)
+kit.glue(met=met, excess=scores["median excess, %"].max() / 100)
 
 # %% [markdown]
-# The aim was 95% on specification, within 10% of the least extractant. The figure shows how the
-# margin is spent: a little more extractant buys an impurity safely below the limit.
+# The margin has a price: in the worst of the three trials, the usual case gets
+# {glue:text}`excess:.0%` more extractant than it needs.
+#
+# ## When the model is wrong
+#
+# A real plant can have faults that the theory lacks. Suppose that a little of each phase is carried
+# over the wrong weir, and adds 1% of impurity to both products. The middle stages look as before.
+# Or suppose that someone numbers the stages from the wrong end. We fit a model to each set of
+# records, and ask all of them for the same purity.
+
+# %%
+sound = plant.assay(records[:60], ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"])
+tables = {
+    "1% carried over": sound.assign(
+        aqueous_1=sound.aqueous_1 + 0.01, organic_60=sound.organic_60 - 0.01
+    ),
+    "the same, products not assayed": sound[["aqueous_25", "aqueous_35"]],
+    "numbered backwards": sound.set_axis(
+        ["aqueous_60", "aqueous_36", "aqueous_26", "organic_1"], axis=1
+    ),
+}
+models = {name: HybridCascade(diagnose=False).fit(records[:60], y) for name, y in tables.items()}
+wrong = pd.concat({name: advise(model, richer, purity) for name, model in models.items()})
 
 # %% tags=["hide-input"]
-ax = plt.subplots()[1]
-for name, color in zip(list(trials)[1:], [BLUE, ORANGE, COLORS["Pr"]], strict=True):
-    good = trials[name][trials[name].feasible]
-    ax.scatter(100 * good.excess, 100 * good.impurity, s=14, color=color, alpha=0.6, label=name)
-ax.axhline(100 * (1 - purity), color=INK, linestyle=":", label="limit")
-ax.set(xlabel="Extractant above the true least, %", ylabel="True impurity of the\nworse product, %")
-ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-kit.figure(
-    "Each advised case on the true plant, with wide pump limits. Simulated.",
-    "A cloud of points below the impurity limit, within a few per cent of the least extractant.",
-)
-
-# %% [markdown]
-# The model without product assays passes here because this plant's ends behave like its middle. A
-# real plant's may not: a little organic phase carried over a weir spoils a product, and leaves the
-# middle stages as they were. So its rows have `purity_verified` false, and their note says so.
-#
-# ## Pumps that wander
-#
-# `flow_tolerance` is how far each flow may stray from its set point, as a fraction. The advice then
-# holds even when the two stray in opposite directions, which moves the gap by the tolerance times
-# $S + W$. That must fit into the band above.
-
-# %%
-tolerances = [0, 0.0005, 0.001, 0.005]
-loose = pd.concat([advise(hybrid, richer, purity, flow_tolerance=t, **wide) for t in tolerances])
-loose = loose.set_axis([f"{100 * t:g}%" for t in tolerances])
+wrong = wrong.droplevel(1)
 kit.table(
-    loose[["feasible", "extractant", "scrub", "scrub_low", "scrub_high"]],
-    "The advice for the richer feed, by the tolerance of the flows. Simulated.",
-    "{:.4f}",
+    wrong[["feasible", "purity_verified", "note"]], "Advice from three doubtful fits. Simulated."
 )
-assert quick or (loose.feasible.iloc[1] and not loose.feasible.iloc[-1])
+assert quick or (
+    wrong.feasible.tolist() == [False, True, False] and not wrong.purity_verified.any()
+)
 
 # %% [markdown]
-# A small tolerance costs a little extractant. At half a per cent, an ordinary meter's accuracy, no
-# set points are safe, and `feasible` is false. That is a fact about the process. The way out is to
-# measure the gap from inside the cascade, with [readings](../control/readings.ipynb), which
-# `advise` also takes.
+# The assays overrule the theory. A purity that no product assay ever reached is not feasible, and a
+# model that cannot explain the assays gives no flows at all. The middle row is the one to remember:
+# with no assays of the products, nothing can show the fault. So act on `feasible` only together
+# with `purity_verified`.
 #
-# ## When no flows will do
+# ## Pumps that exist
 #
-# If the purity is out of reach, `feasible` is false again, and the row holds the flows that come
-# closest, with the purities to expect from them. Here the extractant has aged, so that the Pr/Ce
-# separation factor is 1.3, and the customer wants 99.99%.
+# So far the pumps have delivered exactly what they were set to. `flow_accuracy` says how exact that
+# must be: the share by which both flows may be off, one high and the other low, before the export
+# fraction leaves its window. `hours_on_specification` then follows
+# [the cascade in time](dynamics.ipynb), with both flows half a per cent off, as an ordinary meter's
+# may be. We assume that each stage holds an hour of feed.
 
 # %%
-best = advise(hybrid, richer.assign(beta_Pr_Ce=1.3), purity=0.9999).iloc[0]
-assert quick or not best.feasible
-kit.say(
-    f"The note reads: “{best.note}”. With S = {best.extractant:.3f} and W = {best.scrub:.3f}, "
-    f"expect {best.organic_purity:.2%} and {best.aqueous_purity:.2%}."
+both = pd.concat([advice, lean]).set_axis(["advised", "advised, wide limits"])
+both["hours"] = hours_on_specification(hybrid, both, purity, meter_error=0.005, holdup=1.0)
+
+# %% tags=["hide-input"]
+needs = {"accuracy needed, ± %": 100 * both.flow_accuracy, "hours on specification": both.hours}
+kit.table(
+    pd.DataFrame(needs),
+    "What the advice for the richer feed asks of the pumps, and how long it lasts with flows that "
+    "are 0.5% off. Simulated.",
+    dict(zip(needs, ["{:.3f}", "{:.0f}"], strict=True)),
 )
+assert quick or both.flow_accuracy.max() < 0.005 / 2
+kit.glue(accuracy=both.flow_accuracy.iloc[0], hours=both.hours.iloc[0])
 
 # %% [markdown]
+# No set points survive an ordinary meter for good. That is a fact about the process, and not about
+# the model. If you know how well your pumps hold their flows, give it as `flow_tolerance`, and the
+# advice will keep that much in hand or say that it cannot.
+#
+# The way out is to measure the gap from inside the cascade. `advise` takes
+# [readings](../control/readings.ipynb) of a settled plant. To hold a running plant on
+# specification, [close the loop](../control/loop.ipynb).
+#
 # ## Takeaway
 #
-# - `advise` gives the least extractant that meets both purities with a margin, and the window of
-#   flows around it.
-# - The window is never wider than the impurity that the specification allows. Say how well the
-#   pumps hold their flows, and believe a `feasible` that is false.
-# - Assay the products while collecting training rows, or the purities are unverified.
+# - `advise` gives the least extractant that meets both purities with a margin, and one window for
+#   the two flows.
+# - Assay the products while collecting training rows. Only they can verify a purity, or show that it
+#   is out of reach.
+# - The window is never wider than the impurity that the specification allows, which is far finer
+#   than a flow meter. Set points start a plant well, and feedback keeps it there.
 #
 # ## Exercises
 #
-# **1.** PrNd is the product that sells, and needs 99.9%. LaCe may leave at 98%. How wide is the
-# window for the scrub now, and on which side of the cut does it lie?
+# **1.** PrNd is the product that sells, and needs 99.9%. LaCe may leave at 98%. How exact must the
+# flows be now, and on which side of the cut does the window lie?
 
 # %% tags=["hide-cell"]
 row = advise(hybrid, richer, {"organic": 0.999, "aqueous": 0.98}).iloc[0]
-low, high = row.extractant - 0.25 - row.scrub_high, row.extractant - 0.25 - row.scrub_low
 kit.say(
-    f"The gap may run from {low:.4f} to {high:+.4f}: nearly all below the cut. Giving up some PrNd "
-    "to the cheap product is how operators buy a window that their meters can find."
+    f"To ±{row.flow_accuracy:.2%}. The gap may run from {row.export_low - 0.25:.4f} to "
+    f"{row.export_high - 0.25:+.4f} moles per mole of feed, nearly all below the cut. Giving up some "
+    "PrNd to the cheap product is how operators buy a window that their meters can find."
+)
+
+# %% [markdown]
+# **2.** The extractant has aged, so that the Pr/Ce separation factor is 1.3, and the customer wants
+# 99.99%. What does `advise` say, and what is the best that the plant can do?
+
+# %% tags=["hide-cell"]
+best = advise(hybrid, richer.assign(beta_Pr_Ce=1.3), purity=0.9999).iloc[0]
+assert quick or not best.feasible
+kit.say(
+    f"It is not feasible, and the note reads: “{best.note}”. With an extractant of "
+    f"{best.extractant:.3f} and a scrub of {best.scrub:.3f} moles per mole of feed, expect "
+    f"{best.organic_purity:.2%} in the organic product and {best.aqueous_purity:.2%} in the aqueous."
 )

@@ -12,11 +12,11 @@
 # After a flow changes, how long does the front take to move? Weeks. Liquid passes through one stage
 # of our cascade in about {glue:text}`residence:.0f` minutes, yet after an error of half a per cent
 # in the scrub, the front needs {glue:text}`halfway:.0f` hours to go half of its way, and the
-# product stays on specification for {glue:text}`grace:.0f`. A stage in the middle shows the error
+# product stays 99.9% pure for {glue:text}`grace:.0f` hours. A stage in the middle shows the error
 # after {glue:text}`warning:.0f` hours. That head start is what makes a cascade controllable.
 #
-# Every number here is **simulated**, for ideal stages and a holdup that we chose. Times scale with
-# the holdup, so they are easily converted to another plant.
+# Every number here is **simulated**, for ideal stages of a size that we assumed. The times are in
+# proportion to that size, so they are easily converted to another plant.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -34,6 +34,8 @@ import seaborn as sns
 from scipy.integrate import solve_ivp
 
 from reelib.cascade import simulate, simulate_dynamics
+from reelib.cascade.dynamics import Trajectory
+from reelib.cascade.steady import Profiles
 from reelib.plots import BLUE, COLORS, GREY, INK
 
 # %% [markdown]
@@ -44,20 +46,23 @@ from reelib.plots import BLUE, COLORS, GREY, INK
 #
 # $$ H \frac{d}{dt}\left[(1 - s)\, x_{i,j} + s\, y_{i,j}\right] = \text{inflow} - \text{outflow} $$
 #
-# The flows are those of [the steady balances](process.ipynb). $s$ is the organic phase's share of
-# the contents, a half unless we say otherwise. The **holdup** $H$ is the rare earth in a stage
-# divided by the feed rate, so it is a time: a stage with 3,000 moles in it, in a plant fed 6,000
-# moles an hour, has a holdup of half an hour. That is a compact plant; with large settlers the
-# holdup is several times greater, and everything below is as many times slower.
+# As in [the steady balances](process.ipynb), $x_{i,j}$ and $y_{i,j}$ are element $i$'s fractions in
+# the aqueous and organic phase of stage $j$, and the flows are the same. $s$ is the organic phase's
+# share of the contents, a half unless we say otherwise.
 #
-# We take the cascade of the first chapter at rest, with $W = 1.75$, and raise the scrub to 1.76.
-# `simulate_dynamics` takes the cases from time 0 on, the times to report, and where to start.
+# The **holdup** $H$ is the rare earth in a stage divided by the feed rate, so it is a time: a stage
+# with 3,000 moles in it, in a plant fed 6,000 moles an hour, has a holdup of half an hour. That is
+# a compact plant. With large settlers the holdup is several times greater, and everything below is
+# as many times slower.
+#
+# We take the cascade of the first chapter at its steady state, and raise the scrub $W$ from 1.75
+# to 1.76 moles per mole of feed. `simulate_dynamics` takes the case from time 0 on, the times to
+# report, and the case before.
 
 # %%
 point = dict(feed_La=0.30, feed_Ce=0.45, feed_Pr=0.06, feed_Nd=0.19, feed_mode=0, feed_stage=30)
 point |= dict(beta_Ce_La=3, beta_Pr_Ce=2, beta_Nd_Pr=1.5, extractant=2.0, scrub=1.75)
-before = pd.DataFrame([point])
-after = before.assign(scrub=1.76)
+before, after = point, point | {"scrub": 1.76}
 hours = np.arange(0, 4001, 40 if quick else 4) * holdup
 run = simulate_dynamics(after, hours, holdup=holdup, start=before)
 
@@ -86,14 +91,15 @@ kit.figure(
 #
 # $$ \frac{dI}{dt} = z - f $$
 #
-# with $z$ the cut and $f$ the export fraction. The large flows $S$ and $W$ have dropped out. Only
-# the gap between $f$ and $z$ fills the cascade, here with 0.01 moles for each mole of feed. The
-# cascade is a tank, and the front is its level. So the time to go from one steady state to another
-# is about the change of inventory divided by the gap.
+# Here $z$ is the cut, PrNd's share of the feed, and $f$ is the export fraction, the share of the
+# feed that leaves in the organic product. The large flows have dropped out. Only the gap between
+# $f$ and $z$ fills the cascade, here with 0.01 moles for each mole of feed. The cascade is a tank,
+# and the front is its level. So the time to go from one steady state to another is about the change
+# of inventory divided by the gap.
 
 
 # %%
-def inventory(profiles: tuple) -> np.ndarray:
+def inventory(profiles: Profiles | Trajectory) -> np.ndarray:
     return holdup * (profiles.aqueous + profiles.organic)[..., 2:].sum(axis=(-2, -1)) / 2
 
 
@@ -134,10 +140,10 @@ kit.glue(filling=filling_time, grace_again=grace, warning_again=warning)
 assert quick or grace > 10 * warning
 
 # %% [markdown]
-# Stage 32 has moved by two points, which any assay can see, after {glue:text}`warning_again:.0f`
-# hours. The product is good until hour {glue:text}`grace_again:.0f`. A plant that assays only its
-# products learns of the error when the cascade is already full of the wrong elements, and then
-# needs as long again to empty it.
+# The PrNd fraction of stage 32 has moved by 0.02, which any assay can see, after
+# {glue:text}`warning_again:.0f` hours. The product is good until hour {glue:text}`grace_again:.0f`.
+# A plant that assays only its products learns of the error when the cascade is already full of the
+# wrong elements, and then needs as long again to empty it.
 #
 # ## Small errors take longer
 #
@@ -147,7 +153,7 @@ assert quick or grace > 10 * warning
 
 # %%
 gaps = np.outer([-1, 1], np.geomspace(0.002, 0.05, 3 if quick else 6)).ravel()
-errors = pd.DataFrame([point | {"scrub": 1.75 - gap} for gap in gaps])
+errors = point | {"scrub": 1.75 - gaps}
 times = np.geomspace(1, 20_000, 100) * holdup
 runs = simulate_dynamics(errors, times, holdup=holdup, start=before, tolerance=1e-4)
 worst = np.maximum(runs.aqueous[:, :, 0, 2:].sum(axis=2), runs.organic[:, :, -1, :2].sum(axis=2))
@@ -173,7 +179,8 @@ kit.figure(
 # %% [markdown]
 # Two things follow for anyone who models a plant. A record taken a shift after a change is not a
 # steady state, however calm the flows look. And the profile remembers the *sum* of past errors, so
-# meter noise that changes by the minute averages out, while a bias does not.
+# meter noise that changes by the minute averages out, while a bias, an error that stays, does not.
+# [A running plant](../control/unsteady.ipynb) shows both.
 #
 # ## Start-up
 #
@@ -201,14 +208,15 @@ kit.say(
 # %% [markdown]
 # ## Can the numbers be trusted?
 #
-# The balances are *stiff*: a stage settles in minutes and the cascade in weeks. `simulate_dynamics`
-# takes implicit steps of adaptive length {cite:p}`petsc`, so a quiet month costs few of them. We
-# check three things: that the run ends at `simulate`'s answer, that every mole fed is in a product
-# or in the cascade, and that SciPy's Radau method agrees. For the last, we write the balances
-# afresh, with all the holdup in the aqueous phase.
+# A stage settles in minutes and the cascade in weeks, so a plain integrator would need millions of
+# tiny steps. `simulate_dynamics` uses a Rosenbrock method {cite:p}`petsc`, whose steps stay stable
+# at any length, so a quiet month costs few of them. We check three things: that the run ends at
+# `simulate`'s answer, that every mole fed is in a product or in the cascade, and that another
+# integrator, SciPy's Radau, agrees. For the last, we write the balances afresh, with all the holdup
+# in the aqueous phase.
 
 # %% tags=["hide-input"]
-feed, alpha = before.to_numpy()[0, :4], np.cumprod([1, 3, 2, 1.5])
+feed, alpha = np.array([0.30, 0.45, 0.06, 0.19]), np.cumprod([1, 3, 2, 1.5])
 up = np.append(np.full(59, 2.0), 0.24)[:, None]
 down = np.concatenate([[0.76], np.full(29, 2.76), np.full(30, 1.76)])[:, None]
 
@@ -256,10 +264,10 @@ kit.table(pd.Series(checks).to_frame("largest difference"), "Three checks. Simul
 # Predict from the gap when the aqueous product passes 0.1% of impurity, and check.
 
 # %% tags=["hide-cell"]
-richer = before.assign(feed_La=0.29, feed_Nd=0.20)
+richer = point | {"feed_La": 0.29, "feed_Nd": 0.20}
 changed = simulate_dynamics(richer, hours, holdup=holdup, start=before)
 passed = np.interp(0.001, changed.aqueous[0, :, 0, 2:].sum(axis=1), hours)
 kit.say(
     f"The gap is again −0.01, so we expect about {grace:.0f} hours, as for the scrub. The run "
-    f"gives {passed:.0f}. From inside the cascade, a richer feed and a biased meter look alike."
+    f"gives {passed:.0f} hours. From inside the cascade, a richer feed and a biased meter look alike."
 )

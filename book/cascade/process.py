@@ -17,7 +17,7 @@
 # The price is a plant that balances on a knife's edge. A change of about half a per cent in one
 # flow takes the middle of our cascade from {glue:text}`before:.0%` of those elements to
 # {glue:text}`after:.0%`. Everything later in the book, from the networks to the photos, is a way of
-# living with that. All numbers here are **simulated**, unless they are marked as published.
+# living with that. All numbers here are **simulated**, unless they are marked otherwise.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -55,9 +55,10 @@ from reelib.plots import COLORS, GREY, INK
 #
 # $$ \beta_{\mathrm{Pr/Ce}} = \frac{y_\mathrm{Pr} / y_\mathrm{Ce}}{x_\mathrm{Pr} / x_\mathrm{Ce}} $$
 #
-# With P507 it is typically 2 to 5 for Ce/La, 1.8 to 2.3 for Pr/Ce, and only 1.3 to 1.6 for Nd/Pr.
-# Multiplying along the series gives each element's preference $\alpha_i$ over La, and with it the
-# equilibrium in a stage:
+# With P507, the medians of [measured values](../reference/outside.ipynb) are 2.5 for Ce/La, 2.4 for
+# Pr/Ce, and only 1.4 for Nd/Pr. They vary from study to study, so this chapter assumes the round
+# values 3, 2 and 1.5. Multiplying along the series gives each element's preference $\alpha_i$ over
+# La, and with it the **equilibrium**, the state that the two phases reach if stirred long enough:
 #
 # $$ y_i = \frac{\alpha_i x_i}{\sum_k \alpha_k x_k} $$
 
@@ -110,7 +111,7 @@ for left, name in [(0, "Extraction section"), (3, "Scrubbing section")]:
     ax.text(left + 1.25, 1.67, name, ha="center")
 kit.figure(
     "A cascade of N mixer-settlers, fed at stage n. The organic phase (top) flows right, and the "
-    "aqueous phase (bottom) left. After Fig. 1 of the paper, whose text swaps the two inlets.",
+    "aqueous phase (bottom) left.",
     "A row of tanks. Extractant enters on the left and leaves on the right with PrNd; scrub enters "
     "on the right and leaves on the left with LaCe; the feed enters in the middle.",
 )
@@ -129,18 +130,21 @@ kit.figure(
 # The rest, $1 - f$, is the aqueous product. If the feed arrives in the organic phase, from an
 # earlier cascade, it adds to the organic flow and $f = S + 1 - W$.
 #
-# At steady state, as much of each element leaves a stage as enters it. With organic flows $O_j$ and
-# aqueous flows $A_j$ out of stage $j$, and the feed's composition $z$ entering at stage $n$ only:
+# If the feed and the flows are held long enough, the cascade stops changing. In this **steady
+# state**, as much of each element leaves a stage as enters it. Write $O_j$ and $A_j$ for the
+# organic and aqueous flows out of stage $j$, and $F_{i,j}$ for the feed of element $i$, which is
+# zero except at stage $n$:
 #
-# $$ O_{j-1}\, y_{i,j-1} + A_{j+1}\, x_{i,j+1} + \delta_{jn} z_i = O_j\, y_{i,j} + A_j\, x_{i,j} $$
+# $$ O_{j-1}\, y_{i,j-1} + A_{j+1}\, x_{i,j+1} + F_{i,j} = O_j\, y_{i,j} + A_j\, x_{i,j} $$
 #
-# `simulate` solves these balances with the equilibrium. It takes a table of **cases**, one
-# operating point a row, and gives each one's **profile**: every element's fraction in every stage.
+# `simulate` solves these balances with the equilibrium. It takes a **case**, or **operating
+# point**: one choice of feed, separation factors and flows. It gives that case's **profile**, which
+# is every element's fraction in every stage. A table with a case in each row gives many at once.
 
 # %%
 point = dict(feed.add_prefix("feed_"), beta_Ce_La=3, beta_Pr_Ce=2, beta_Nd_Pr=1.5)
 point |= dict(feed_mode=0, feed_stage=30, extractant=2.0, scrub=1.75)
-profiles = simulate(pd.DataFrame([point]), n_stages=60)
+profiles = simulate(point, n_stages=60)
 
 # %% [markdown]
 # Follow Ce from the left in the figure, and Nd from the right. The place where LaCe gives way to
@@ -160,7 +164,8 @@ kit.figure(
 # %% [markdown]
 # An impurity falls along a straight line on the log scale: each stage divides it by the same
 # factor. That is why a small separation factor is enough, given stages. Notice also that Ce and Pr,
-# the elements next to the cut, pile up inside the cascade, far above their share of the feed.
+# the two that are hardest to send to the right ends, pile up inside the cascade, far above their
+# share of the feed.
 #
 # ## The knife's edge
 #
@@ -168,9 +173,9 @@ kit.figure(
 # cent, and watch where the front settles.
 
 # %%
-cases = pd.DataFrame([point | {"scrub": w} for w in (1.75, 1.76)])
-pair = simulate(cases)
-plots.profile(pair, labels=[f"W = {w}" for w in cases.scrub], phase="organic")
+scrubs = [1.75, 1.76]
+pair = simulate(point | {"scrub": scrubs})
+plots.profile(pair, labels=[f"W = {scrub}" for scrub in scrubs], phase="organic")
 kit.figure(
     "The organic phase for two scrub flows. Simulated.",
     "With the larger scrub flow, Pr fills the cascade almost down to its first stages.",
@@ -183,11 +188,12 @@ kit.figure(
 # the other end and spoil the aqueous product. No number of stages can prevent that.
 #
 # So what matters is the **gap** between the export fraction and the cut. Sweep it from one side to
-# the other.
+# the other, in steps that are finest near zero. `table` picks quantities by name: `organic_25` is
+# the share of the `extracted` elements in the organic phase of stage 25.
 
 # %%
 gaps = 1e-6 * np.sinh(np.linspace(-10, 10, 201))
-sweep = simulate(pd.DataFrame([point | {"scrub": 1.75 - gap} for gap in gaps]))
+sweep = simulate(point | {"scrub": 1.75 - gaps})
 prnd = sweep.table(["organic_25", "organic_60", "aqueous_1"], extracted=["Pr", "Nd"])
 
 # %% tags=["hide-input"]
@@ -209,7 +215,7 @@ kit.figure(
 
 # %% tags=["remove-cell"]
 fine = np.linspace(-0.002, 0.002, 801)
-ends = simulate(pd.DataFrame([point | {"scrub": 1.75 - gap} for gap in fine]))
+ends = simulate(point | {"scrub": 1.75 - fine})
 ends = ends.table(["organic_60", "aqueous_1"], ["Pr", "Nd"])
 window = np.ptp(fine[(ends.organic_60 >= 0.999) & (ends.aqueous_1 <= 0.001)])
 middle = pair.table(["organic_25"], ["Pr", "Nd"]).organic_25
@@ -218,10 +224,11 @@ kit.glue(before=middle[0], after=middle[1], window=window, window_share=window /
 assert window / 1.75 < 0.001
 
 # %% [markdown]
-# Both products are 99.9% pure only in a window {glue:text}`window:.4f` wide, which is
-# {glue:text}`window_share:.2%` of the scrub flow. A flow meter that is good to half a per cent
-# cannot find it. Operators therefore lean to one side, to keep the *main* product pure, and they
-# watch the front: stages in the middle change long before the products do, and by far more.
+# Both products are 99.9% pure only in a window of {glue:text}`window:.4f` moles per mole of feed,
+# which is {glue:text}`window_share:.2%` of the scrub flow. A flow meter that is good to half a per
+# cent cannot find it. Operators therefore lean to one side, to keep the *main* product pure. And
+# they watch the front, by sending samples from the middle stages for an **assay**, a laboratory's
+# analysis. Those stages change long before the products do, and by far more.
 #
 # In JupyterLab, this notebook has sliders here for the scrub, the feed stage and the separation
 # factor; the figures above are stills from them.
@@ -241,7 +248,7 @@ picture = widgets.Image(format="png", layout={"max_width": "700px"})
 
 def redraw(change: object = None) -> None:
     case = point | {name: slider.value for name, slider in sliders.items()}
-    ax, png = plots.profile(simulate(pd.DataFrame([case]))), io.BytesIO()
+    ax, png = plots.profile(simulate(case)), io.BytesIO()
     ax.set(ylim=(0, 1))
     ax.figure.savefig(png, format="png")
     plt.close(ax.figure)
@@ -257,9 +264,11 @@ widgets.VBox([*sliders.values(), picture])
 # %% [markdown]
 # ## How the solver works
 #
-# Sixty stages and four elements make 240 unknowns, and the step above defeats Newton's method from
-# a flat start. `simulate` works with four unknowns only: each element's **split**, the logarithm of
-# its flow in the organic product over its flow in the aqueous one.
+# The rest of the book does not depend on this section. Sixty stages and four elements make 240
+# unknowns. The usual tool is Newton's method, which improves a guess by following its slopes, but
+# the step above has no useful slope on either side. `simulate` works with four unknowns only: each
+# element's **split**, the logarithm of its flow in the organic product over that in the aqueous
+# one.
 #
 # 1. The splits give both products. All are shifted alike until the export fraction is right.
 # 2. From each product, equilibrium and a balance give the next stage inwards, and the next, up to
@@ -276,14 +285,15 @@ widgets.VBox([*sliders.values(), picture])
 # %%
 column = dict(feed_A=0.5, feed_B=0.5, beta_B_A=1.5, feed_mode=0, feed_stage=21)
 column |= dict(extractant=3.20629, scrub=2.70629)
-top_product = simulate(pd.DataFrame([column]), n_stages=40).organic[0, -1, 1]
+top_product = simulate(column, n_stages=40).organic[0, -1, 1]
 assert abs(top_product - 0.98999996) < 1e-7
 kit.say(f"`simulate` gives {top_product:.8f}.")
 
 # %% [markdown]
 # A real plant is less tidy. Its stages fall short of equilibrium, and its separation factors move
 # with acidity and temperature. [The next chapter](plant-data.ipynb) adds such faults, to make the
-# data on which models are trained.
+# data on which models are trained. Nor is a real plant
+# [ever quite steady](../control/unsteady.ipynb).
 #
 # ## Takeaway
 #
@@ -291,7 +301,7 @@ kit.say(f"`simulate` gives {top_product:.8f}.")
 # - The gap between the export fraction and the cut decides where the front settles, and which
 #   product is pure.
 # - That gap is a small difference of large flows, so meters alone cannot hold it. A plant needs
-#   readings from inside the cascade.
+#   assays from inside the cascade.
 #
 # ## Exercises
 #
@@ -301,7 +311,7 @@ kit.say(f"`simulate` gives {top_product:.8f}.")
 # %% tags=["hide-cell"]
 kit.say(f"0.01 moles of PrNd leave in 0.76 moles of product: a purity of {1 - 0.01 / 0.76:.5f}.")
 for n_stages in (60, 120):
-    case = pd.DataFrame([point | {"scrub": 1.76, "feed_stage": n_stages // 2}])
+    case = point | {"scrub": 1.76, "feed_stage": n_stages // 2}
     purity = simulate(case, n_stages).aqueous[0, 0, :2].sum()
     kit.say(f"With {n_stages} stages the solver gives {purity:.5f}.")
 
@@ -310,8 +320,9 @@ for n_stages in (60, 120):
 # flow changes, and how pure is the product?
 
 # %% tags=["hide-cell"]
-purity = simulate(pd.DataFrame([point | {"scrub": 2 - 0.19}])).organic[0, -1, 3]
+purity = simulate(point | {"scrub": 2 - 0.19}).organic[0, -1, 3]
 kit.say(
-    f"The cut is now the feed's Nd, 0.19, so the scrub is 1.81. The product is {purity:.3%} Nd. "
+    f"The scrub rises. The cut is now the feed's Nd, 0.19, so W is 1.81, and the product is "
+    f"{purity:.3%} Nd. "
     "It is less pure than the PrNd was, since the separation factor across this cut is 1.5, not 2."
 )

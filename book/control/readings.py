@@ -10,17 +10,18 @@
 # # From readings to a profile
 #
 # Flow meters cannot say where the front is. How many samples can? About three. A hybrid model that
-# is fed noisy flows predicts a cascade's assays with an RMSE of {glue:text}`without:.3f`. Given
-# three readings from well-chosen stages, it comes to {glue:text}`with_three:.4f`, and it also says
-# how far the meters were off.
+# is fed noisy flows predicts a cascade's assays with an RMSE of {glue:text}`without:.3f` in mole
+# fraction. Given three readings from well-chosen stages, it comes to {glue:text}`with_three:.4f`,
+# and it also says how far the meters were off.
 #
-# This is where the book's two papers meet. One models the cascade, the other reads a sample from a
-# photo, and `reconcile` combines a model with readings from any source. Every number here is
-# **simulated**.
+# A **reading** is one measured content, with its uncertainty. It may be a laboratory's assay, or
+# come from a photo. So this is where the book's two papers meet: one models the cascade, the other
+# reads a sample, and `reconcile` combines the two. It takes the cascade to have settled. Every
+# number here is **simulated**.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-n_cases = 200
+n_cases = 100
 sd = 0.002  # of one reading, as a mole fraction
 
 # %% tags=["hide-input"]
@@ -43,14 +44,15 @@ from reelib.photo import ColorSensor, VirtualBench
 from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
 from reelib.virtual.steady_plant import ASSAYS
 
-rows, n_cases = (100, 6) if quick else (1000, n_cases)
+rows, n_cases = (60, 5) if quick else (400, n_cases)
 
 # %% [markdown]
 # ## A good model, and the wrong profile
 #
 # Our plant now separates Nd from Pr, the pair whose colours a camera can tell apart. It has 60
-# stages, worn mixers, and chemistry outside the theory. We fit the hybrid model to 1,000 rows of
-# its assays. Then the scrub's meter drifts, and reads 0.2% low. We take three samples.
+# stages, worn mixers, and chemistry outside the theory. We fit the hybrid model to 400 of its
+# steady states. Then the scrub's meter starts to read 0.2% low. We take three samples, and list
+# each with its standard deviation, `sd`.
 
 # %%
 hybrid = fitted(rows=rows)
@@ -61,31 +63,32 @@ kit.table(readings, "Readings of Nd, as a mole fraction. Simulated.", "{:.3f}", 
 
 # %% [markdown]
 # The model's physics is still right. What it has wrong is one number, the export fraction $f$. Call
-# the true $f$ less the recorded one the **drift**. Each drift gives a profile, and so a value
-# $p_k(f)$ for each reading $r_k$. Bayes's rule weighs them:
+# the true $f$ less the recorded one the **drift**. We could try every drift, solve the cascade for
+# each, and keep those whose profiles pass near the readings. Bayes's rule says how much weight each
+# deserves:
 #
 # $$ P(f \mid r) \propto P(f) \exp\left(-\sum_k \frac{(r_k - p_k(f))^2}{2\sigma_k^2}\right) $$
 #
-# $P(f)$ is what the meters say, with heavy tails for surprises. $\sigma_k$ joins the reading's
-# standard deviation with the model's. The profile is almost a step function of $f$, so `reconcile`
-# integrates over $\operatorname{asinh}$ of the gap between $f$ and the cut, along which the front
-# moves evenly.
+# $r_k$ is a reading, and $p_k(f)$ is the model's value for it. $\sigma_k$ is how far apart the two
+# may be by chance, for the errors of both. $P(f)$ is what the meters alone say, widened to leave
+# room for surprises. `reconcile` does this sum, with its trials spaced so that the front moves by
+# the same distance from each to the next.
 
 # %%
 result = reconcile(hybrid, recorded, readings)
 low, high = result.band
 found = result.drift.iloc[0]
 kit.say(
-    f"The drift is {found.drift:.5f}, with a 90% range from {found.drift_low:.5f} to "
-    f"{found.drift_high:.5f}. The truth is {(recorded.scrub - true.scrub)[0]:.5f}."
+    f"The drift is {found.drift:.5f} moles per mole of feed, with a 90% range from "
+    f"{found.drift_low:.5f} to {found.drift_high:.5f}. The truth is {(recorded.scrub - true.scrub)[0]:.5f}."
 )
 
 # %% [markdown]
-# A 90% range should miss now and then, and we test below how often this one does. First compare
-# the model's profile from the meters alone with the reconciled one. The band is too narrow to see
-# at full scale, so the lower panel shows it as a difference from the truth. The band can miss, most
-# of all near stages 19 and 20, whose mixers are worn: the training assays show that something
-# between stages 15 and 25 is weak, but not what.
+# A 90% range should miss now and then, and we test below how often this one does. First compare the
+# model's profile from the meters alone with the reconciled one. Its own 90% range, the **band**, is
+# too narrow to see at full scale, so the lower panel shows it as a difference from the truth. The
+# error is largest near stages 19 and 20, whose mixers are worn: the training assays show that
+# something between stages 15 and 25 is weak, but not what.
 
 # %% tags=["hide-input"]
 stage, truth = np.arange(1, 61), PLANT.profiles(true).aqueous[0, :, 1]
@@ -113,6 +116,14 @@ kit.figure(
 # no drift explains. The table `result.drift` then shows a large `misfit` and a note, and the band
 # widens.
 #
+# Assays need no table of their own. Put them in the case's row, under names such as `aqueous_20`,
+# and each counts as a reading that is as noisy as such assays were in training.
+
+# %%
+in_row = recorded.assign(**{f"aqueous_{r.stage}": r.value for r in readings.itertuples()})
+kit.say(f"From the row's own assays, the drift is {reconcile(hybrid, in_row).drift.drift[0]:.5f}.")
+
+# %% [markdown]
 # ## Which stages are worth sampling?
 #
 # A reading tells about the drift in proportion to its slope, $dp_k/df$. The slope is large at the
@@ -122,7 +133,9 @@ kit.figure(
 
 # %%
 chosen = list(best_stages(hybrid, PLANT.cases(20, seed=2), count=5, sd=sd).stage)
-kit.say(f"In order of worth, the stages are {', '.join(map(str, chosen))}. The feed is near 30.")
+kit.say(
+    f"From the most useful down, the stages are {', '.join(map(str, chosen))}. The feed enters near stage 30."
+)
 
 # %% [markdown]
 # We test that choice on new cases, recorded through meters with 0.5% of noise. Its rivals are the
@@ -187,13 +200,13 @@ kit.say(f"From three photos, the drift is {from_photos:.5f}.")
 # A photo reads Nd as a share of Pr + Nd. In this cascade, that is also its share of the total. In
 # the LaCe/PrNd cascade it is not, and it is a different thing again from the PrNd fraction that
 # places the front. There `reconcile` asks for a column `among`, such as `Pr+Nd`, and computes that
-# very quantity from the profile.
+# very quantity from the profile. In a case's row, its name is `aqueous_25_Nd_in_PrNd`.
 #
 # ## Winning back the accuracy
 #
-# Return to the LaCe/PrNd cascade of the first part. With exact flows the hybrid model predicts its
-# ten assays almost perfectly. Now let the meters have 0.5% of noise, both in the training rows and
-# in the cases to predict, and give it readings.
+# Return to the LaCe/PrNd cascade of the first chapter. With exact flows the hybrid model predicts
+# its ten assays almost perfectly. Now let the meters have 0.5% of noise, both in the training rows
+# and in the cases to predict, and give it readings.
 
 # %%
 plant = VirtualPlant()
@@ -220,15 +233,15 @@ kit.figure(
     f"The hybrid model's error on {n_cases} test cases, by the number of readings. Simulated.",
     "The error falls steeply with the second and third readings, to about the noise of one.",
 )
-assert quick or curve[3] < curve[0] / 5
+assert quick or headline < curve[3] < curve[0] / 5
 kit.glue(without=curve[0], with_three=curve[3], headline=headline)
 
 # %% [markdown]
 # One reading is little help, since it sees only one section of the cascade. It can even do worse
-# than none: `predict` also leans on the operators' habit of running near the cut, and `reconcile`,
-# which is meant for upsets, does not. Three readings win back most of what the meters lost. They do
-# not reach the {glue:text}`headline:.4f` of exact flows, since each case's front is now only as
-# well known as its own few readings. But exact flows are something that no plant has.
+# than none: `predict` also counts on operators running near the cut, as they did in training, and
+# `reconcile`, which is meant for upsets, does not. Three readings win back most of what the meters
+# lost. They do not reach the RMSE of {glue:text}`headline:.4f` that exact flows give, since each
+# case's front is now only as well known as its own few readings. But no plant has exact flows.
 #
 # ## From readings to set points
 #
@@ -253,7 +266,7 @@ assert quick or pure.mean() > 0.85
 # %% [markdown]
 # Without readings the model has no way to know of a bias that arose after its training, and its
 # advice is confident and wrong. All of this supposes that the cascade has settled, which can take
-# weeks. [The loop](loop.ipynb) does not wait.
+# weeks. The next chapters follow [a plant that never does](unsteady.ipynb).
 #
 # ## Takeaway
 #
@@ -269,4 +282,8 @@ assert quick or pure.mean() > 0.85
 
 # %% tags=["hide-cell"]
 swapped = reconcile(hybrid, recorded, readings.assign(stage=[20, 10, 40])).drift.iloc[0]
-kit.say(f"The misfit rises from {found.misfit:.1f}, and the note reads: “{swapped.note}”.")
+assert swapped.note
+kit.say(
+    f"Yes. The misfit rises from {found.misfit:.1f} to {swapped.misfit:.1f} standard deviations, "
+    f"and the note reads: “{swapped.note}”."
+)

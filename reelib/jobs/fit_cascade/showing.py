@@ -188,7 +188,7 @@ def _products(found: Fit) -> str:
         if not check.verified:
             text += ", and its assays are too few or too far from the fit to verify a purity"
         elif check.floor > check.purest / 2:
-            floor = readable(100 * check.floor, 1)
+            floor = np.format_float_positional(100 * check.floor, 2, fractional=False, trim="-")
             text += f", with a floor of {floor} % impurity that no flows remove"
         sentences.append(f"{text}.")
     return " ".join(sentences)
