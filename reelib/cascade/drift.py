@@ -218,7 +218,7 @@ def _model_errors(
     """
     response = plant.respond(solution, readings.quantities, spread=True)
     own = np.nan_to_num(model_sd(response.logit, response.sd)[readings.case, readings.quantity])
-    at_value = readings.value[:, None]
+    at_value = readings.value[:, None].clip(0, 1)
     noise_share = readings.spread(at_value, 0 * own) / readings.spread(at_value, own)
     limited = 1 - noise_share[:, 0] ** 2
     sharing = np.bincount(readings.case, limited * (readings.side == 0))

@@ -87,6 +87,12 @@ def test_assays_in_the_row_are_the_same_readings(hybrid):
         reconcile(hybrid, POINT | {"aqueous_20": 72})
 
 
+def test_noise_may_carry_a_reading_past_one(hybrid):
+    past = pd.concat([READINGS, READINGS[:1].assign(stage=60, value=1.002)])
+    found = reconcile(hybrid, CASE, past).drift.iloc[0]
+    assert found.note == "" and found.drift_low < -0.004 < found.drift_high
+
+
 def test_a_bound_rules_out_one_side_only(hybrid):
     found = {}
     for bound in ("<0.3", ">0.3"):
