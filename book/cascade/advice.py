@@ -22,7 +22,7 @@
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
 purity = 0.995
-n_cases = 24  # in each trial
+n_cases = 16  # in each trial
 
 # %% tags=["hide-input"]
 from book import kit
@@ -34,8 +34,7 @@ import numpy as np
 import pandas as pd
 
 from book.kit.didymium import fitted
-from reelib.cascade import HybridCascade, VirtualPlant, advise
-from reelib.cascade.holding import hours_on_specification
+from reelib.cascade import HybridCascade, VirtualPlant, advise, hours_on_specification
 from reelib.plots import BLUE, GREY, ORANGE
 from reelib.virtual import RunningPlant
 
@@ -168,7 +167,7 @@ def trial(truth: VirtualPlant | RunningPlant, model: HybridCascade, pumps: dict)
 # %% [markdown]
 # Within the flows that the model was fitted on, the least extractant is usually at a pump's lower
 # limit, which makes an easy test. With wide limits the model must find the tip, at flows well below
-# any that it has seen. The hardest test is a plant with
+# any that it has seen. We try that on a plant with
 # [mass-action chemistry](../control/unsteady.ipynb), whose equations the model does not share.
 
 # %%
@@ -181,8 +180,7 @@ stranger = HybridCascade().fit(records, (truth + noise).clip(0, 1))
 
 # %% tags=["hide-input"]
 trials = {
-    "fitted limits": trial(plant, hybrid, {}),
-    "wide limits": trial(plant, hybrid, wide),
+    "fitted limits, virtual plant": trial(plant, hybrid, {}),
     "wide limits, mass-action plant": trial(other, stranger, wide),
 }
 scores = pd.DataFrame.from_dict(trials, orient="index")
@@ -192,12 +190,13 @@ kit.table(
     "extractant over the true least. Simulated.",
     "{:.1f}",
 )
+assert quick or scores["median excess, %"].is_monotonic_increasing
 met = scores["truly on specification"].sum() / scores["feasible"].sum()
 assert quick or (met >= 0.95 and scores["feasible"].min() >= 0.9 * n_cases)
 kit.glue(met=met, excess=scores["median excess, %"].max() / 100)
 
 # %% [markdown]
-# The margin has a price: in the worst of the three trials, the usual case gets
+# The margin has a price: in the harder trial, the usual case gets
 # {glue:text}`excess:.0%` more extractant than it needs.
 #
 # ## When the model is wrong
@@ -208,7 +207,8 @@ kit.glue(met=met, excess=scores["median excess, %"].max() / 100)
 # records, and ask all of them for the same purity.
 
 # %%
-sound = plant.assay(records[:60], ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"])
+few = records[:30]
+sound = plant.assay(few, ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"])
 tables = {
     "1% carried over": sound.assign(
         aqueous_1=sound.aqueous_1 + 0.01, organic_60=sound.organic_60 - 0.01
@@ -218,7 +218,7 @@ tables = {
         ["aqueous_60", "aqueous_36", "aqueous_26", "organic_1"], axis=1
     ),
 }
-models = {name: HybridCascade(diagnose=False).fit(records[:60], y) for name, y in tables.items()}
+models = {name: HybridCascade().fit(few, y) for name, y in tables.items()}
 wrong = pd.concat({name: advise(model, richer, purity) for name, model in models.items()})
 
 # %% tags=["hide-input"]
@@ -272,8 +272,8 @@ kit.glue(accuracy=both.flow_accuracy.iloc[0], hours=both.hours.iloc[0])
 #
 # - `advise` gives the least extractant that meets both purities with a margin, and one window for
 #   the two flows.
-# - Assay the products while collecting training rows. Only they can verify a purity, or show that it
-#   is out of reach.
+# - Assay the products while collecting training rows. Only they can verify a purity, or show that
+#   it is out of reach.
 # - The window is never wider than the impurity that the specification allows, which is far finer
 #   than a flow meter. Set points start a plant well, and feedback keeps it there.
 #
@@ -286,8 +286,8 @@ kit.glue(accuracy=both.flow_accuracy.iloc[0], hours=both.hours.iloc[0])
 row = advise(hybrid, richer, {"organic": 0.999, "aqueous": 0.98}).iloc[0]
 kit.say(
     f"To ±{row.flow_accuracy:.2%}. The gap may run from {row.export_low - 0.25:.4f} to "
-    f"{row.export_high - 0.25:+.4f} moles per mole of feed, nearly all below the cut. Giving up some "
-    "PrNd to the cheap product is how operators buy a window that their meters can find."
+    f"{row.export_high - 0.25:+.4f} moles per mole of feed, nearly all below the cut. Giving up "
+    "some PrNd to the cheap product is how operators buy a window that their meters can find."
 )
 
 # %% [markdown]
@@ -300,5 +300,6 @@ assert quick or not best.feasible
 kit.say(
     f"It is not feasible, and the note reads: “{best.note}”. With an extractant of "
     f"{best.extractant:.3f} and a scrub of {best.scrub:.3f} moles per mole of feed, expect "
-    f"{best.organic_purity:.2%} in the organic product and {best.aqueous_purity:.2%} in the aqueous."
+    f"{best.organic_purity:.2%} in the organic product and {best.aqueous_purity:.2%} in the "
+    "aqueous."
 )

@@ -269,5 +269,6 @@ changed = simulate_dynamics(richer, hours, holdup=holdup, start=before)
 passed = np.interp(0.001, changed.aqueous[0, :, 0, 2:].sum(axis=1), hours)
 kit.say(
     f"The gap is again −0.01, so we expect about {grace:.0f} hours, as for the scrub. The run "
-    f"gives {passed:.0f} hours. From inside the cascade, a richer feed and a biased meter look alike."
+    f"gives {passed:.0f} hours. From inside the cascade, a richer feed and a biased meter look "
+    "alike."
 )

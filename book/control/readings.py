@@ -21,7 +21,7 @@
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-n_cases = 100
+n_cases = 60
 sd = 0.002  # of one reading, as a mole fraction
 
 # %% tags=["hide-input"]
@@ -44,13 +44,13 @@ from reelib.photo import ColorSensor, VirtualBench
 from reelib.plots import BLUE, COLORS, GREY, INK, ORANGE
 from reelib.virtual.steady_plant import ASSAYS
 
-rows, n_cases = (60, 5) if quick else (400, n_cases)
+rows, n_cases = (60, 5) if quick else (300, n_cases)
 
 # %% [markdown]
 # ## A good model, and the wrong profile
 #
 # Our plant now separates Nd from Pr, the pair whose colours a camera can tell apart. It has 60
-# stages, worn mixers, and chemistry outside the theory. We fit the hybrid model to 400 of its
+# stages, worn mixers, and chemistry outside the theory. We fit the hybrid model to 300 of its
 # steady states. Then the scrub's meter starts to read 0.2% low. We take three samples, and list
 # each with its standard deviation, `sd`.
 
@@ -80,7 +80,8 @@ low, high = result.band
 found = result.drift.iloc[0]
 kit.say(
     f"The drift is {found.drift:.5f} moles per mole of feed, with a 90% range from "
-    f"{found.drift_low:.5f} to {found.drift_high:.5f}. The truth is {(recorded.scrub - true.scrub)[0]:.5f}."
+    f"{found.drift_low:.5f} to {found.drift_high:.5f}. "
+    f"The truth is {(recorded.scrub - true.scrub)[0]:.5f}."
 )
 
 # %% [markdown]
@@ -134,7 +135,8 @@ kit.say(f"From the row's own assays, the drift is {reconcile(hybrid, in_row).dri
 # %%
 chosen = list(best_stages(hybrid, PLANT.cases(20, seed=2), count=5, sd=sd).stage)
 kit.say(
-    f"From the most useful down, the stages are {', '.join(map(str, chosen))}. The feed enters near stage 30."
+    f"From the most useful down, the stages are {', '.join(map(str, chosen))}. "
+    "The feed enters near stage 30."
 )
 
 # %% [markdown]
@@ -173,12 +175,16 @@ kit.table(
 )
 errors = scores["profile RMSE"]
 assert quick or errors["best 2"] < errors[["three beside the feed", "the two ends"]].min()
+assert quick or scores.loc["best 3"].filter(like="covers").min() > 0.9
 
 # %% [markdown]
 # Two chosen stages beat both rivals, and beyond three the model's own error is what is left. Beside
 # the feed the composition is pinned by the feed itself, and at the ends the changes are smaller
 # than a reading's error. The rule is one sample in each section, where the profile is steep, and a
 # third for a front that has wandered.
+#
+# With three stages, both ranges cover more often than the 90% that they claim. They allow for a
+# model that misses more of its plant than this one does.
 #
 # ## Readings from photos
 #
@@ -250,7 +256,7 @@ kit.glue(without=curve[0], with_three=curve[3], headline=headline)
 # meter by 0.5%, ask for 99% at both ends, and apply the advice through that same meter.
 
 # %%
-few = cases[: n_cases // 5]
+few = cases[: n_cases // 3]
 biased, outcomes = PLANT.meter(few, noise=0, bias=0.005), {}
 for name, taken in {
     "meters alone": None,

@@ -5,6 +5,7 @@ from .dynamics import simulate_dynamics as simulate_dynamics
 from .flowsheet.equipment import Basis as Basis
 from .flowsheet.equipment import equip as equip
 from .flowsheet.train import design_train as design_train
+from .holding import hours_on_specification as hours_on_specification
 from .hybrid.estimator import HybridCascade as HybridCascade
 from .readings import reconcile as reconcile
 from .sizing import design as design

@@ -13,10 +13,14 @@ from reelib.io.columns import ELEMENTS
 
 MAX_STAGES = 5000
 MAX_BETA = 1e4
+FEED_SLACK = 0.002  # how far from 1 exact mole fractions may sum: four, each to three decimals
 FLOW_COLUMNS = ["feed_mode", "extractant", "scrub", "feed_stage"]
 # From least to most extracted by P507: by atomic number, with Y between Ho and Er, and Sc last.
 P507_ORDER = tuple("La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho Y Er Tm Yb Lu Sc".split())  # noqa: SIM905
 _NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
+# A value counts as written to at least this many decimals: a flow of 2 or 1.75 is a round setting,
+# not a coarse reading.
+_FRACTION_DECIMALS, _FLOW_DECIMALS = 2, 3
 
 Cases = pd.DataFrame | Mapping[str, Any]
 
@@ -192,12 +196,24 @@ def numbers(cases: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     return block.astype(float).reshape(len(cases), len(names))
 
 
+class _Faults:
+    """The first fault found in each row, or ""."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.by_row = [""] * n_rows
+
+    def require(self, good: np.ndarray, column: str, values: np.ndarray, cause: str) -> None:
+        """Blame the column where a row is not `good`. The row's value fills the cause's braces."""
+        for row in np.flatnonzero(~good):
+            self.by_row[row] = self.by_row[row] or f"column {column}: {cause.format(values[row])}"
+
+
 def read_points(
     cases: pd.DataFrame,
     n_stages: int,
     elements: Sequence[str] | None = None,
     betas: dict[str, float] | None = None,
-    feed_slack: float = 0.002,
+    feed_slack: float = FEED_SLACK,
 ) -> tuple[Points, list[str]]:
     """Read operating points, with "" or the fault for each row. `betas` stand in for columns."""
     if not isinstance(cases, pd.DataFrame):
@@ -209,43 +225,56 @@ def read_points(
     given = [name for name in feeds + factors + FLOW_COLUMNS if name not in betas]
     column = dict(zip(given, numbers(cases, given).T, strict=True))
     column |= {name: np.full(len(cases), value) for name, value in betas.items()}
-    faults = [""] * len(cases)
 
-    def require(good: np.ndarray, name: str, values: np.ndarray, cause: str) -> None:
-        for row in np.flatnonzero(~good):
-            faults[row] = faults[row] or f"column {name}: {cause.format(values[row])}"
-
+    faults = _Faults(len(cases))
     for name in given:
-        require(np.isfinite(column[name]), name, column[name], "is blank or not a number")
+        faults.require(np.isfinite(column[name]), name, column[name], "is blank or not a number")
     for name in [*feeds, "extractant", "scrub"]:
-        require(column[name] >= 0, name, column[name], "{:g} is negative")
+        faults.require(column[name] >= 0, name, column[name], "{:g} is negative")
     for name in factors:
         within = (column[name] >= 1) & (column[name] <= MAX_BETA)
         cause = "{:g} is not from 1 to 10000; the column names the more extractable element first"
-        require(within, name, column[name], cause)
-    for name in (f"feed_{e}" for e in feed_elements(list(cases)) if e not in elements):
+        faults.require(within, name, column[name], cause)
+    for name in (f"feed_{other}" for other in feed_elements(list(cases)) if other not in elements):
         stray = np.nan_to_num(numbers(cases, [name])[:, 0])
-        require(stray == 0, name, stray, f"the feed may hold only {', '.join(elements)}")
+        faults.require(stray == 0, name, stray, f"the feed may hold only {', '.join(elements)}")
+
     feed = np.column_stack([column[name] for name in feeds])
-    mode, extractant, scrub, stage = (column[name] for name in FLOW_COLUMNS)
-    with np.errstate(all="ignore"):
-        total, export = feed.sum(axis=1), export_fraction(extractant, scrub, mode)
-        summed = abs(total - 1) <= feed_slack
-        if not summed.all():
-            summed |= abs(total - 1) <= _rounding(feed, 2).sum(axis=1) + 1e-12
-        log_beta = np.log(np.column_stack([np.ones(len(feed)), *(column[b] for b in factors)]))
-        feed, log_alpha = feed / total[:, None], log_beta.cumsum(axis=1)
-    cause = "the feed's mole fractions sum to {:g}, not 1"
-    require(summed, " + ".join(feeds), total, cause)
-    require((mode == 0) | (mode == 1), "feed_mode", mode, "{:g} is not 0 (aqueous) or 1 (organic)")
-    whole = (stage >= 1) & (stage <= n_stages) & (stage == np.round(stage))
-    require(whole, "feed_stage", stage, f"{{:g}} is not a whole number from 1 to {n_stages}")
+    beta = np.column_stack([np.ones(len(cases)), *(column[name] for name in factors)])
+    with np.errstate(all="ignore"):  # faulty rows may hold anything
+        total = feed.sum(axis=1)
+        cause = "the feed's mole fractions sum to {:g}, not 1"
+        faults.require(_sums_to_one(feed, feed_slack), " + ".join(feeds), total, cause)
+        points = Points(
+            elements=elements,
+            feed=feed / total[:, None],
+            log_alpha=np.log(beta).cumsum(axis=1),
+            **{name: column[name] for name in FLOW_COLUMNS},
+        )
+        _check_flows(points, n_stages, faults)
+    return points, faults.by_row
+
+
+def _sums_to_one(feed: np.ndarray, slack: float) -> np.ndarray:
+    """Whether each feed sums to 1, within the slack or the rounding of its written digits."""
+    miss = np.abs(feed.sum(axis=1) - 1)
+    if np.all(miss <= slack):
+        return miss <= slack
+    return miss <= np.maximum(slack, _rounding(feed, _FRACTION_DECIMALS).sum(axis=1) + 1e-12)
+
+
+def _check_flows(points: Points, n_stages: int, faults: _Faults) -> None:
+    mode, stage, export = points.feed_mode, points.feed_stage, points.export
+    cause = "{:g} is not 0 (aqueous) or 1 (organic)"
+    faults.require((mode == 0) | (mode == 1), "feed_mode", mode, cause)
+    is_stage = (stage >= 1) & (stage <= n_stages) & (stage == np.round(stage))
+    cause = f"{{:g}} is not a whole number from 1 to {n_stages}"
+    faults.require(is_stage, "feed_stage", stage, cause)
     cause = (
         "extractant and scrub give an organic fraction of {:.6g}, which must lie between 0 and 1"
     )
-    require(export > 0, "scrub", export, cause)
-    require(export < 1, "extractant", export, cause)
-    return Points(elements, feed, log_alpha, mode, extractant, scrub, stage), faults
+    faults.require(export > 0, "scrub", export, cause)
+    faults.require(export < 1, "extractant", export, cause)
 
 
 def checked_points(cases: pd.DataFrame, n_stages: int) -> Points:
@@ -282,14 +311,15 @@ def disagree(points: Points, export: np.ndarray) -> np.ndarray:
     apart = np.abs(export - points.export) > 1e-7
     rows = np.flatnonzero(apart)
     if rows.size:
-        written = (export[rows], points.extractant[rows], points.scrub[rows])
-        # A flow written as 2 or 1.75 is a round setting, not a coarse reading.
-        slack = _rounding(written[0], 2) + _rounding(written[1], 3) + _rounding(written[2], 3)
+        slack = _rounding(export[rows], _FRACTION_DECIMALS)
+        slack += _rounding(points.extractant[rows], _FLOW_DECIMALS)
+        slack += _rounding(points.scrub[rows], _FLOW_DECIMALS)
         apart[rows] = np.abs(export - points.export)[rows] > slack + 1e-7
     return apart
 
 
 def _rounding(values: np.ndarray, fewest_decimals: int) -> np.ndarray:
+    """Half a unit in each value's last written decimal, or 0 if it has more than eight."""
     half_unit = np.zeros(values.shape)
     for decimals in range(8, fewest_decimals - 1, -1):
         half_unit[np.abs(values - values.round(decimals)) < 1e-12] = 0.5 * 10.0**-decimals
