@@ -18,7 +18,7 @@ def errors(truth: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
     table = pd.DataFrame(truth).astype(float)
     guesses = np.asarray(predicted, dtype=float).reshape(table.shape)
     rows = [_errors(*pair) for pair in zip(table.to_numpy().T, guesses.T, strict=True)]
-    return pd.DataFrame(rows, table.columns, ["MAE", "RMSE", "R2", "MeanRE", "MaxRE"])
+    return pd.DataFrame(rows, table.columns, ["MAE", "RMSE", "R2", "MeanRE", "MaxRE"], dtype=float)
 
 
 def rmse(truth: ArrayLike, predicted: ArrayLike) -> float:
@@ -27,12 +27,18 @@ def rmse(truth: ArrayLike, predicted: ArrayLike) -> float:
     return float(errors(truth, predicted)["RMSE"].to_numpy()[assayed].mean())
 
 
-def _errors(truth: np.ndarray, predicted: np.ndarray) -> list[float]:
+def _errors(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     taken = ~np.isnan(truth)
     if not taken.any():
-        return [np.nan] * 5
-    truth, miss = truth[taken], np.abs(predicted - truth)[taken]
-    square, variance = np.mean(miss**2), truth.var()
-    relative = 100 * miss[truth != 0] / np.abs(truth[truth != 0]) if truth.any() else [np.nan]
-    explained = 1 - square / variance if variance else np.nan
-    return [miss.mean(), np.sqrt(square), explained, np.mean(relative), np.max(relative)]
+        return {}
+    assays, misses = truth[taken], np.abs(predicted - truth)[taken]
+    mean_square, variance = np.mean(misses**2), assays.var()
+    measures = {
+        "MAE": misses.mean(),
+        "RMSE": np.sqrt(mean_square),
+        "R2": 1 - mean_square / variance if variance else np.nan,
+    }
+    if assays.any():
+        per_cents = 100 * misses[assays != 0] / np.abs(assays[assays != 0])
+        measures |= {"MeanRE": per_cents.mean(), "MaxRE": per_cents.max()}
+    return measures

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 
 import reelib
-from reelib.cascade import SAEMBDFFN, HybridCascade, VirtualPlant
+from reelib.cascade import SAEMBDFFN, CascadeTwin, HybridCascade, VirtualPlant
 from reelib.estimator import all_or_nothing
 from reelib.photo import MRABCNN, ColorSensor, VirtualBench
 
@@ -76,6 +76,18 @@ def test_scikit_learns_checks_that_need_no_data(model):
     checks = {check.func.__name__: check for _, check in estimator_checks_generator(model)}
     for name in WITHOUT_DATA:
         checks[name](model)
+
+
+def test_scikit_learns_checks_of_parameters_on_the_twin():
+    """It follows a log, and has no `predict`, so the checks of regressors cannot apply either."""
+    twin = CascadeTwin(n_stages=10, extracted=("Pr", "Nd"), feed_stage=5, feed_mode=0)
+    checks = {check.func.__name__: check for _, check in estimator_checks_generator(twin)}
+    for name in WITHOUT_DATA:
+        checks[name](twin)
+    with pytest.raises(ValueError):
+        twin.fit(pd.DataFrame({"time": pd.to_datetime(["2026-03-04"])}))
+    with pytest.raises(ValueError, match="not fitted"):
+        reelib.save(twin, "never-written.reelib")
 
 
 def test_a_fit_is_repeatable_and_changes_neither_parameters_nor_data(fitted):

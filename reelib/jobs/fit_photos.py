@@ -13,7 +13,7 @@ from reelib import outliers, photo
 from reelib.display import readable
 from reelib.jobs import parameters, validation
 from reelib.jobs.photos import options, scores, sections
-from reelib.jobs.photos.table import PhotoTable, listed, read_photos
+from reelib.jobs.photos.table import PhotoTable, listed, read_photos, target_names
 from reelib.jobs.report import Report
 from reelib.metrics import errors, rmse
 from reelib.photo.decoding import Box, remembering
@@ -100,7 +100,7 @@ def example(report: Report[Parameters]) -> Parameters:
 def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
     """Read the sheet, find each row's photos, and place the boxes."""
     is_sensor = given.model == "sensor"
-    targets = options.target_names(given.target)
+    targets = target_names(given.target, given.train, given)
     limits, boxes = options.limits_by_target(given.limit, targets), options.given_boxes(given)
     if not is_sensor and (len(targets) > 1 or boxes.reference):
         raise ValueError("mrab-cnn reads one target, with no reference; the sensor can do both")
@@ -174,8 +174,7 @@ def show_accuracy(
         return
     report.table(
         pd.DataFrame([_summary(score, fitted.held_out) for score in tested]),
-        f"Errors {fitted.method}. RMSE is the root-mean-square error, in the target's own unit. R² "
-        "is the share of the assays' variance that the readings explain.",
+        f"Errors {fitted.method}. R² is the share of the assays' variance that is explained.",
         digits=3,
     )
     by_range = pd.concat([score.by_range() for score in tested])
@@ -284,10 +283,8 @@ def _accuracy(score: scores.Score, fitted: Fit) -> str:
             f"little or no better than the {readable(by_average, 3)} of always giving the average "
             "assay. Check in the pictures that it measures the sample."
         )
-    return (
-        f"The model reads {score.target} with an RMSE of {readable(score.rmse, 3)}, in that "
-        f"column's unit, on samples that it did not see. {score.verdict()}"
-    )
+    error = readable(score.rmse, 3)
+    return f"The model reads {score.target} with an RMSE of {error}. {score.verdict()}"
 
 
 def _doubts_sentence(doubts: pd.DataFrame) -> str:
@@ -310,8 +307,9 @@ def _conditions(fitted: Fit) -> str:
     ]
     tested = "All" if len(notes) == n_used else f"{len(notes):,} of the"
     text = (
-        f"{tested} {n_used:,} standards in the fit were tested. The result holds for "
-        f"{' and '.join(ranges)}, with this camera, light and vessel."
+        "RMSE is the root-mean-square error, in the unit of the assays, on samples that the model "
+        f"did not see. {tested} {n_used:,} standards in the fit were tested so. The result holds "
+        f"with this camera, light and vessel, for {'; '.join(ranges)}."
     )
     if refused := (notes != "").sum():
         text += f" In use, {refused:,} would have been refused; the score counts every one."

@@ -11,7 +11,7 @@ from reelib.display import readable
 from reelib.io.model_files import load
 from reelib.jobs import parameters
 from reelib.jobs.photos import options, scores, sections
-from reelib.jobs.photos.table import PhotoTable, listed, read_photos
+from reelib.jobs.photos.table import PhotoTable, listed, read_photos, target_names
 from reelib.jobs.report import Report
 from reelib.metrics import rmse
 from reelib.photo import ColorSensor, VirtualBench
@@ -84,7 +84,7 @@ def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
             f"{Path(given.model).name} holds a {type(old).__name__}; only a sensor can be mended"
         )
     old = options.with_boxes(old, options.given_boxes(given))
-    headers = options.target_names(given.target) or old.outputs_
+    headers = target_names(given.target, given.standards, given) or old.outputs_
     if len(headers) != len(old.outputs_):
         raise ValueError(f"target: name a column for each of {', '.join(old.outputs_)}, in order")
     limits = options.limits_by_target(given.limit, old.outputs_)

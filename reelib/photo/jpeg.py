@@ -7,6 +7,7 @@ further from mid-grey, and so round it that many times more finely wherever it s
 """
 
 import io
+import math
 from typing import Any
 
 import cv2
@@ -15,8 +16,15 @@ from PIL import Image
 
 # From luma and the two colour differences to RGB, as JFIF defines them.
 _TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
-_TABLES, _SCAN = 0xDB, 0xDA
-_LARGE = 1_000_000  # bytes past which a file is decoded only twice; its noise also helps
+# Markers and sizes of ITU-T T.81. A table is its number, then a step for each of 64 coefficients.
+_MARKER, _TABLES, _SCAN = 0xFF, 0xDB, 0xDA
+_TABLE_BYTES = 65
+_MID_GREY = 128
+# A block's mean is its first coefficient over 8, so at a step of 8 nothing is rounded.
+_EXACT_STEP = 8
+_IN_RANGE = 126  # levels from mid-grey; past this the decoder may have clipped
+_ROUNDING = 1.5  # levels by which a finer value can differ from the ordinary one
+_LARGE_BYTES = 1_000_000  # a larger file is decoded only twice; its noise also helps
 
 
 def is_ycbcr(image: Any) -> bool:
@@ -28,34 +36,49 @@ def is_ycbcr(image: Any) -> bool:
 
 def decode(data: bytes, size: tuple[int, int], image: Any) -> np.ndarray:
     """RGB from 0 to 1, reduced by 1, 2, 4 or 8 to no less than `size`."""
-    steps = {table: max(1, values[0]) for table, values in image.quantization.items()}
+    mean_steps = {table: max(1, steps[0]) for table, steps in image.quantization.items()}
+    channel_tables = [table for *_, table in image.layer]
+    best = ordinary = _levels(data, size)
+    for multiple in _multiples(mean_steps[channel_tables[1]], len(data)):
+        gains = {
+            table: math.ceil(step / multiple) * multiple / step
+            for table, step in mean_steps.items()
+        }
+        amplified = _levels(_amplified(data, gains), size)
+        finer = amplified / np.array([gains[table] for table in channel_tables], np.float32)
+        is_sound = (np.abs(amplified) < _IN_RANGE) & (np.abs(finer - ordinary) < _ROUNDING)
+        best = np.where(is_sound, finer, best)
+    return cv2.transform(best, np.c_[_TO_RGB, [_MID_GREY] * 3] / 255).clip(0, 1)
 
-    def levels(gains: dict[int, float]) -> tuple[np.ndarray, np.ndarray]:
-        loud = Image.open(io.BytesIO(_amplified(data, gains)), formats=["JPEG"])
-        loud.draft("YCbCr", size)
-        swing = np.asarray(loud, dtype=np.float32) - 128
-        return swing / np.array([gains.get(layer[3], 1) for layer in image.layer], "f4"), swing
 
-    rough = best = levels({})[0]
-    # A block's mean is its first coefficient over 8, so at a step of 8 nothing is rounded.
-    # Smaller steps serve colours too strong for that.
-    chroma = steps[image.layer[1][3]]
-    targets = [target for target in (2, 4) if target >= 2 * chroma] + [8] * bool(chroma % 8)
-    if len(data) > _LARGE:
-        targets = [target for target in targets if target <= 3 * chroma][-1:]
-    for target in targets:
-        fine, swing = levels({k: -(-step // target) * target / step for k, step in steps.items()})
-        best = np.where((np.abs(swing) < 126) & (np.abs(fine - rough) < 1.5), fine, best)
-    return cv2.transform(best, np.c_[_TO_RGB, [128] * 3] / 255).clip(0, 1)
+def _multiples(chroma_step: int, n_bytes: int) -> list[int]:
+    """What to raise the blocks' mean steps to a multiple of, from the coarsest to the finest.
+
+    The smaller ones serve colours so strong that the finest would take them out of range.
+    """
+    multiples = [multiple for multiple in (2, 4) if multiple >= 2 * chroma_step]
+    if chroma_step % _EXACT_STEP:
+        multiples.append(_EXACT_STEP)
+    if n_bytes > _LARGE_BYTES:
+        return [multiple for multiple in multiples if multiple <= 3 * chroma_step][-1:]
+    return multiples
+
+
+def _levels(data: bytes, size: tuple[int, int]) -> np.ndarray:
+    """Luma and chroma, in levels from mid-grey."""
+    image = Image.open(io.BytesIO(data), formats=["JPEG"])
+    image.draft("YCbCr", size)
+    return np.asarray(image, dtype=np.float32) - _MID_GREY
 
 
 def _amplified(data: bytes, gains: dict[int, float]) -> bytes:
     """The file, with its 8-bit quantisation tables multiplied (ITU-T T.81, B.2.4.1)."""
-    file, at = np.frombuffer(data, np.uint8).copy(), 2
-    while at + 4 < len(data) and data[at] == 0xFF and data[at + 1] != _SCAN:
-        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-        if data[at + 1] == _TABLES and (end - at - 4) % 65 == 0:
-            for table in file[at + 4 : end].reshape(-1, 65):
+    file, start = np.frombuffer(data, np.uint8).copy(), 2
+    # Each segment before the scan is a marker and a length, of two bytes each, then its contents.
+    while start + 4 < len(data) and data[start] == _MARKER and data[start + 1] != _SCAN:
+        end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
+        if data[start + 1] == _TABLES and (end - start - 4) % _TABLE_BYTES == 0:
+            for table in file[start + 4 : end].reshape(-1, _TABLE_BYTES):
                 table[1:] = np.rint(table[1:] * float(gains.get(table[0], 1))).clip(max=255)
-        at = end
+        start = end
     return file.tobytes()

@@ -83,7 +83,9 @@ def test_assays_that_belong_to_other_photos_are_not_called_a_sensor(standards, t
 
 def test_five_standards_give_a_model_that_is_called_untested(standards, tmp_path):
     sheet = pd.DataFrame({"sample": range(1, 21), "nd_percent": ND})[::4]
-    assert "fitted, but untested" in fit(tmp_path / "out", train=sheet, photos=standards)
+    sheet = sheet.rename(columns={"nd_percent": "Nd, g/L"})
+    text = fit(tmp_path / "out", train=sheet, photos=standards, target="Nd, g/L")
+    assert "fitted, but untested on Nd, g/L:" in text
     assert reelib.load(tmp_path / "out/model.reelib").samples_ == 5
 
 

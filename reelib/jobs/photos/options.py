@@ -105,16 +105,6 @@ def name_pattern() -> Any:
     return parameters.parameter(help, "pattern", parse, "")
 
 
-def target_names(text: str) -> list[str]:
-    """The columns that a text names. A comma within brackets is part of a name.
-
-    >>> target_names("pr_percent, Nd (g/L, oxide)")
-    ['pr_percent', 'Nd (g/L, oxide)']
-    """
-    names = re.split(r"[,，](?![^(（]*[)）])", text)
-    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
-
-
 def limits_by_target(given: tuple[str, ...], targets: list[str]) -> dict[str, Limit]:
     """Each target's limit: the paper's, the one given for all, or its own."""
     stated = [Limit.parse(text) for text in given or [PAPERS_LIMIT]]

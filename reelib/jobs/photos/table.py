@@ -3,6 +3,7 @@
 It has a row for each sample in each photo.
 """
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.io.assays import read_assays
+from reelib.io.columns import key
 from reelib.io.files import naming, split_sheet
 from reelib.io.tables import Sheet, read_sheet
 from reelib.jobs.photos.options import PhotoParameters
@@ -132,6 +134,23 @@ def read_photos(sheet_path: str, given: PhotoParameters, numeric: Sequence[str] 
             "there is no column photo; add one with each photo's path, or name their folder, as "
             f"in {given.how('photos', 'my-photos')}"
         )
+
+
+def target_names(text: str, sheet_path: str, given: PhotoParameters) -> list[str]:
+    """The columns that a text lists. A comma may also be part of a header, such as "Nd, g/L"."""
+    pieces = re.split("[,，]", text)
+    if len(pieces) > 1:
+        sheet = read_sheet(sheet_path, columns=given.columns, encoding=given.encoding)
+        headers = {key(header) for header in sheet.written}
+    else:
+        headers = set()
+    names = []
+    while pieces:
+        lengths = (n for n in range(len(pieces), 1, -1) if key("".join(pieces[:n])) in headers)
+        length = next(lengths, 1)
+        names.append(",".join(pieces[:length]).strip())
+        pieces = pieces[length:]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def of_files(path: str) -> PhotoTable:
