@@ -11,14 +11,20 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
-from scipy.stats import rankdata
 
 from reelib.photo.decoding import Box, measure_photos
 from reelib.photo.icc import from_linear
 from reelib.photo.optics import Light
 from reelib.photo.refusals import NeedsBox
 from reelib.photo.regions import reduced, smooth_patches, within
+from reelib.photo.response import (
+    HUE_NOISE,
+    MISTYPED,
+    NEARLY,
+    Response,
+    explained_spread,
+    response_of,
+)
 from reelib.photo.site import SIDE, Match, Site, edge_strength, thumbnail
 
 # All set by trial on the virtual bench's scenes and two sets of pH strips. Colours are sRGB.
@@ -28,57 +34,11 @@ LARGEST_PATCH = 0.6  # a patch whose outline covers more of the frame is the bac
 WELL_FOLLOWED = 0.6  # the median correlation of a candidate that is one thing in every photo
 LARGE_SAMPLE = 0.05  # share of the frame from which segmentation is reliable
 CONVINCING_R2 = 0.95  # at which segmentation is trusted without a search
-NEARLY = 0.6  # share of the greatest change that counts as much the same
-LEAST_R2, FEW = 0.6, 8
-MISTYPED = 0.1  # share of the standards whose misses are forgiven
-# The chance of so good a fit by luck, for the candidate whose hue varies most and for the others.
-LUCK_OF_LIKELIEST, LUCK_OF_OTHERS = 0.02, 1e-5
+R2_SLACK, R2_SLACK_IF_FRAMED = 0.05, 0.4  # by which it may predict worse than a site, and be kept
 IN_STEP = 0.2  # between the changes of a pixel of the sample and of its core, in the core's spreads
 # A change with little hue must be this many times the typical pixel's, or it is the light's own.
 FAINT_HUE, OVER_BACKGROUND = 0.01, 1.5
-SIZE_POWER = 0.25  # a sliver at a moving edge changes a lot, so size must count for something
-HUE_NOISE = 0.002  # half an 8-bit level
 INSET = 0.12  # share of the sample's width and height left out on each side
-
-
-@dataclass(frozen=True)
-class Response:
-    """How a region's colour goes with the assay.
-
-    `signal` is the spread of colour that the assay explains, and `hue_spread` the spread of colour
-    apart from brightness, explained or not. `r2` is the leave-one-out R² of the assay from the
-    colour, `trimmed_r2` the same without the worst few standards, and `luck` the F-test's p-value.
-    `area` is the region's share of the frame, and `level` its brightness.
-    """
-
-    signal: float
-    hue_spread: float
-    r2: float
-    trimmed_r2: float
-    luck: float
-    area: float
-    level: float
-
-    @property
-    def prominence(self) -> float:
-        """How much the region looks like a sample, whatever the assays."""
-        return (self.hue_spread + HUE_NOISE) * self.area**SIZE_POWER
-
-    @property
-    def strength(self) -> float:
-        """The change that goes with the assay. Hue counts, since exposure moves brightness too."""
-        return float(np.sqrt(self.signal * (self.hue_spread + HUE_NOISE)))
-
-    @property
-    def merit(self) -> float:
-        """Large for a strong change that predicts the assay, over many pixels."""
-        return self.strength * max(self.trimmed_r2, 0) ** 2 * self.area**SIZE_POWER
-
-    def is_credible(self, most_prominent: float) -> bool:
-        """Among many candidates one fits by luck, so one that varies little must fit very well."""
-        likeliest = self.prominence >= NEARLY * most_prominent
-        luck = LUCK_OF_LIKELIEST if likeliest else LUCK_OF_OTHERS
-        return self.trimmed_r2 >= LEAST_R2 and self.luck <= luck
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +63,12 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
     ranked = assayed[np.argsort(assays[assayed])]
     rows = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_PHOTOS)).astype(int)]
     pictures = _thumbnails(photos.iloc[rows])
-    signals = _signal(np.array([cv2.blur(picture, (3, 3)) for picture in pictures]), assays[rows])
+    signals = explained_spread(
+        np.array([cv2.blur(picture, (3, 3)) for picture in pictures]), assays[rows]
+    )
 
     colours = np.nan_to_num(from_linear(np.exp(segmented.liquid[ranked])))
-    found = _response(colours, assays[ranked], float(np.median(segmented.area)))
+    found = response_of(colours, assays[ranked], float(np.median(segmented.area)))
     alike = np.abs(segmented.area - found.area) < NEARLY * found.area
     large = found.area > LARGE_SAMPLE and alike.mean() > 1 - MISTYPED
     on_panel = large and segmented.on_panel.mean() > 1 - MISTYPED
@@ -122,9 +84,8 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
 
     def credible(response: Response) -> bool:
         stands_out = response.signal / response.level > OVER_BACKGROUND * background
-        return response.is_credible(most_prominent) and (
-            stands_out or response.hue_spread > FAINT_HUE
-        )
+        coloured = response.hue_spread > FAINT_HUE
+        return response.is_credible(most_prominent) and (stands_out or coloured)
 
     # A large cuvette on a panel, or a tight crop, is the sample if nothing else varies more.
     framed = on_panel or segmented.alone.mean() > 1 - MISTYPED
@@ -142,7 +103,7 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
         )
     best = max(candidates, key=lambda one: one.response.merit)
     as_strong = found.hue_spread >= NEARLY * best.response.hue_spread
-    as_good = found.r2 >= best.response.r2 - (1 - (LEAST_R2 if framed else CONVINCING_R2))
+    as_good = found.r2 >= best.response.r2 - (R2_SLACK_IF_FRAMED if framed else R2_SLACK)
     return None if segmentation_serves and as_strong and as_good else search.refine(best)
 
 
@@ -160,50 +121,6 @@ def _thumbnails(photos: pd.DataFrame) -> np.ndarray:
     sizes = [(picture.shape[1], picture.shape[0]) for picture in pictures]
     size = max(sizes, key=sizes.count)
     return np.array([thumbnail(picture, size) for picture in pictures])
-
-
-def _signal(colours: np.ndarray, assays: np.ndarray) -> np.ndarray:
-    """The spread of colour that a parabola in the assay's rank explains, beyond chance.
-
-    `colours` is by standard, any axes of pixels, and channel.
-    """
-    n, degree = len(assays), 1 if len(assays) < FEW else 2
-    powers = np.vander(rankdata(assays) / n, degree + 1, increasing=True)
-    basis = np.linalg.qr(powers)[0][:, 1:].astype(colours.dtype)
-    explained = np.square(np.tensordot(basis.T, colours, 1)).sum(axis=0)
-    unexplained = n * colours.var(axis=0) - explained
-    by_chance = unexplained * degree / (n - 1 - degree)
-    return np.sqrt((explained - by_chance).sum(axis=-1).clip(0) / n)
-
-
-def _response(colours: np.ndarray, assays: np.ndarray, area: float) -> Response:
-    """Regress the assay, and its rank, on the colour's principal components; keep the best."""
-    n, centre = len(assays), colours.mean(axis=0)
-    components = np.linalg.svd(colours - centre, full_matrices=False)[0]
-    terms = np.column_stack([np.ones(n), components, components[:, :1] ** [2, 3]])
-    r2, trimmed_r2, luck, kept = -np.inf, -np.inf, 1.0, n - int(MISTYPED * n)
-    for count in range(2, min(terms.shape[1], n // 2 + 1) + 1):
-        basis = np.linalg.qr(terms[:, :count])[0]
-        leverage = np.square(basis).sum(axis=1)
-        for target in (assays, rankdata(assays)):
-            residuals = target - basis @ (basis.T @ target)
-            misses = np.sort(np.square(residuals / (1 - leverage).clip(1e-3)))
-            spreads = np.sort(np.square(target - target.mean())) + 1e-300
-            r2 = max(r2, 1 - misses.sum() / spreads.sum())
-            trimmed_r2 = max(trimmed_r2, 1 - misses[:kept].sum() / spreads[:kept].sum())
-            unexplained = min(1, residuals @ residuals / spreads.sum())
-            luck = min(luck, betainc((n - count) / 2, (count - 1) / 2, unexplained))
-    hues = colours - np.outer(colours @ centre, centre) / (centre @ centre + 1e-12)
-    hue_spread = np.median(np.linalg.norm(hues - np.median(hues, axis=0), axis=1))
-    return Response(
-        signal=float(_signal(colours, assays)),
-        hue_spread=hue_spread,
-        r2=r2,
-        trimmed_r2=trimmed_r2,
-        luck=luck,
-        area=area,
-        level=float(np.linalg.norm(centre)) + HUE_NOISE,
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,7 +152,7 @@ class _Search:
         places = zip(self.pictures, matches, strict=True)
         means = [cv2.mean(picture[within(match.moved(site.box))])[:3] for picture, match in places]
         colours, area = np.array(means), np.prod(site.box[2:]) / np.prod(site.size)
-        return _Candidate(site, matches, colours, _response(colours, self.assays, float(area)))
+        return _Candidate(site, matches, colours, response_of(colours, self.assays, float(area)))
 
     def refine(self, best: _Candidate) -> Site:
         """Grow the box over all that changes in step with it, and average the template."""

@@ -21,7 +21,7 @@ from reelib.photo.decoding import Box, Photo, remembering
 from reelib.photo.limits import Limits, natural_limits
 from reelib.photo.optics import Light, Photometer, UsedPixels
 from reelib.photo.scene import Scene
-from reelib.photo.standards import Standards, check_table
+from reelib.photo.standards import Standards, check_assays, check_table
 
 T = TypeVar("T")
 
@@ -260,8 +260,8 @@ class ColorSensor(IntervalModel):
 
     def _check_targets(self, assays: np.ndarray) -> None:
         for name, values in zip(self.outputs_, assays.T, strict=True):
-            if len(np.unique(values[~np.isnan(values)])) < 2:
-                raise ValueError(f"{name} needs standards with different assays; add some")
+            with self._naming(name):
+                check_assays(values)
         if isinstance(self.limits, Mapping) and (unknown := set(self.limits) - set(self.outputs_)):
             raise ValueError(f"limits names {sorted(unknown)}; the targets are {self.outputs_}")
 

@@ -17,6 +17,15 @@ MOST_MISTYPED = 0.1  # share of the standards; past it, the fault is not in the 
 REPLICATE_SPREAD = 0.1  # share of the range by which two assays of one sample may differ
 
 
+def check_assays(assays: np.ndarray) -> None:
+    """Stop if one target's assays are too few or too alike to calibrate on."""
+    taken = assays[~np.isnan(assays)]
+    if len(taken) < MIN_SAMPLES:
+        raise ValueError(f"{MIN_SAMPLES} usable samples are needed, and there are {len(taken)}")
+    if not np.ptp(taken):
+        raise ValueError(f"every assay is {taken[0]:g}; add standards that span the range")
+
+
 def check_table(photos: pd.DataFrame, assays: np.ndarray) -> None:
     """Stop if there are too many samples, or if a photo holds several with no box for each."""
     count = len(np.unique(_names(photos)[0]))
