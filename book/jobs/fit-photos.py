@@ -14,7 +14,8 @@
 # not see, and shows what it measured in each photo.
 #
 # ```bash
-# reelib run fit-photos -p photos photos -p train assays.csv -p target nd_percent --out sensor
+# reelib run fit-photos -p photos standards -p train assays.csv \
+#     -p target nd_percent --out sensor
 # ```
 #
 # One sensor can read several targets, as in `-p target pr_percent,nd_percent,total_mol_l`.
@@ -27,7 +28,7 @@ target: str = ""  # the columns of assays, such as nd_percent; needed with your 
 box: str = ""  # the sample's box in every photo, as x,y,width,height in pixels
 reference: str = ""  # the box of a white or grey card
 boxes: str = ""  # a file of named boxes for a rack, as draw_boxes saves it
-limit: str = ""  # the largest error allowed, as 2% of the assay or 0.5 in its unit; else 5%
+limit: str = ""  # the largest error allowed, as 2% or as 0.5 in the unit; else 5%
 model: str = "sensor"  # sensor for ColorSensor, or mrab-cnn for the paper's network
 folds: int = 5  # the number of validation fits
 epochs: int = 350  # for mrab-cnn, the passes over the photos
