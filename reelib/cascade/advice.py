@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from reelib.cascade.case import Cases, Points, as_table, export_fraction
 from reelib.cascade.drift import estimate_drift
-from reelib.cascade.margins import SAFETY_DEVIATIONS, FlowProblem, Span
+from reelib.cascade.margins import SAFETY_DEVIATIONS, ByProduct, FlowProblem, Span
 from reelib.cascade.reading_table import Readings, assay_columns, gather_readings
 from reelib.cascade.readings import NO_READINGS, model_refusals
 from reelib.cascade.sizing import PRODUCTS, Purity, impurity_limits
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from reelib.cascade.hybrid.plant import FittedPlant
 
 MOST_FLOW_TOLERANCE = 0.1
+_SMALL_SHARE_OF_WINDOW = 0.25  # chooses only the words of a note
 OUT_OF_REACH = "no flows within the pump limits reach the purity; these come closest"
 NO_MARGIN = "no flows hold the purity with a margin for {}; these are the least risky"
 UNVERIFIED = "purities unverified: fit on more assays of both products"
@@ -105,11 +106,11 @@ def advise(
         flow_tolerance=flow_tolerance,
     )
     flows = _search(problem)
-    refusals = model_refusals(hybrid, problem.true_points(flows.extractant, flows.scrub))
-    found, notes[usable] = _judge(problem, flows, refusals, expects_readings=len(taken) > 0)
+    verdict = _judge(hybrid, problem, flows)
+    notes[usable] = _notes(problem, flows, verdict, expects_readings=len(taken) > 0)
 
     columns = {}
-    for name, values in found.items():
+    for name, values in _columns(problem, flows, verdict).items():
         if name in table or name not in ("organic_fraction", "aqueous_fraction"):
             columns[name] = np.full(len(table), False if values.dtype == bool else np.nan)
             columns[name][usable] = values
@@ -132,7 +133,7 @@ def _pump_limits(plant: "FittedPlant", flow: str, given: ArrayLike | None, n_cas
         low, high = np.broadcast_to(ends, (n_cases, 2)).T
         if np.all((low >= 0) & (low <= high) & (high < np.inf)):
             return Span(low, high)
-    raise ValueError(f"{flow}_limits is {given}; give the lowest and highest flow, as (1, 4)")
+    raise ValueError(f"{flow}_limits is {given!r}; give the lowest and highest flow, as (1, 4)")
 
 
 def _problem(
@@ -186,44 +187,86 @@ def _least_risky(
     return extractant, scrub
 
 
-def _judge(
-    problem: FlowProblem, flows: _Flows, refusals: np.ndarray, expects_readings: bool
-) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Check the flows afresh, whatever the search made of them. Gives the columns and the notes."""
-    points, drift, extractant, scrub = problem.points, problem.drift, flows.extractant, flows.scrub
-    likeliest = problem.nominal.purities(extractant, scrub)
-    feared = problem.purities(extractant, scrub)
-    wanted_organic, wanted_aqueous = 1 - problem.impurity_limits
-    expected = (likeliest.organic >= wanted_organic) & (likeliest.aqueous >= wanted_aqueous)
-    safe = (feared.organic >= wanted_organic) & (feared.aqueous >= wanted_aqueous) & expected
-    safe &= (flows.window.low <= scrub) & (scrub <= flows.window.high)
-    contradiction = _contradiction(problem.plant, problem.impurity_limits)
-    trusted = (refusals == "") & (drift.objection == "")
-    feasible = safe & trusted & (not contradiction)
-    verified = problem.plant.verified and not contradiction
+@dataclass(frozen=True)
+class _Verdict:
+    """The evidence on each case's flows.
 
+    Attributes
+    ----------
+    likeliest, feared
+        The purities, without the margin and with it.
+    expected, safe
+        Whether the likeliest purities meet the goal, and whether the feared ones do too.
+    doubt
+        "" or why the readings, or the model at these flows, cannot be trusted.
+    contradiction
+        "" or why the training assays speak against the goal. It holds for every case.
+    """
+
+    likeliest: ByProduct
+    feared: ByProduct
+    expected: np.ndarray
+    safe: np.ndarray
+    doubt: np.ndarray
+    contradiction: str
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return self.doubt == ""
+
+    @property
+    def feasible(self) -> np.ndarray:
+        return self.safe & self.trusted & (not self.contradiction)
+
+
+def _judge(hybrid: "HybridCascade", problem: FlowProblem, flows: _Flows) -> _Verdict:
+    """Check the flows afresh, whatever the search made of them."""
+    likeliest = problem.nominal.purities(flows.extractant, flows.scrub)
+    feared = problem.purities(flows.extractant, flows.scrub)
+    organic_goal, aqueous_goal = 1 - problem.impurity_limits
+    expected = (likeliest.organic >= organic_goal) & (likeliest.aqueous >= aqueous_goal)
+    safe = expected & (feared.organic >= organic_goal) & (feared.aqueous >= aqueous_goal)
+    safe &= (flows.window.low <= flows.scrub) & (flows.scrub <= flows.window.high)
+    refusals = model_refusals(hybrid, problem.true_points(flows.extractant, flows.scrub))
+    refusals = np.where(refusals == "", "", "the flows needed are " + refusals)
+    doubt = np.where(problem.drift.objection == "", refusals, problem.drift.objection)
+    contradiction = _contradiction(problem.plant, problem.impurity_limits)
+    return _Verdict(likeliest, feared, expected, safe, doubt, contradiction)
+
+
+def _notes(
+    problem: FlowProblem, flows: _Flows, verdict: _Verdict, expects_readings: bool
+) -> list[str]:
+    """For each case, why it is not feasible, and what else its reader must know."""
     notes = []
-    for case in range(len(points)):
-        if not trusted[case]:
-            reasons = [drift.objection[case] or f"the flows needed are {refusals[case]}"]
-        elif not expected[case]:
-            reasons = [OUT_OF_REACH, contradiction]
-        elif contradiction or safe[case]:
-            reasons = [contradiction]
+    for case in range(len(problem.points)):
+        if not verdict.trusted[case]:
+            reasons = [verdict.doubt[case]]
+        elif not verdict.expected[case]:
+            reasons = [OUT_OF_REACH, verdict.contradiction]
+        elif verdict.contradiction or verdict.safe[case]:
+            reasons = [verdict.contradiction]
         else:
-            reasons = [NO_MARGIN.format(_largest_risk(problem.take([case]), extractant[[case]]))]
-        if expects_readings and np.isnan(drift.misfit[case]):
+            risk = _largest_risk(problem.take([case]), flows.extractant[[case]])
+            reasons = [NO_MARGIN.format(risk)]
+        if expects_readings and np.isnan(problem.drift.misfit[case]):
             reasons.append(NO_READINGS)
-        if trusted[case] and not (verified or contradiction):
+        if verdict.trusted[case] and not (problem.plant.verified or verdict.contradiction):
             reasons.append(UNVERIFIED)
         notes.append("; ".join(filter(None, reasons)))
+    return notes
 
+
+def _columns(problem: FlowProblem, flows: _Flows, verdict: _Verdict) -> dict[str, np.ndarray]:
+    """The columns that `advise` describes."""
+    points, trusted, feasible = problem.points, verdict.trusted, verdict.feasible
+    verified = problem.plant.verified and not verdict.contradiction
     # Flows that rest on readings or a model in doubt are worse than none.
-    extractant, scrub = np.where(trusted, [extractant, scrub], np.nan)
+    extractant, scrub = np.where(trusted, [flows.extractant, flows.scrub], np.nan)
     low, high = np.where(feasible, [flows.window.low, flows.window.high], np.nan)
     export = export_fraction(extractant, scrub, points.feed_mode)
     room_above, room_below = scrub - low, high - scrub
-    columns = {
+    return {
         "extractant": extractant,
         "scrub": scrub,
         "organic_fraction": export,
@@ -238,14 +281,13 @@ def _judge(
         "extractant_high": problem.extractant_limits.clip(extractant + room_above),
         "scrub_low": problem.scrub_limits.clip(low),
         "scrub_high": problem.scrub_limits.clip(high),
-        "organic_purity": np.where(trusted, likeliest.organic, np.nan),
-        "aqueous_purity": np.where(trusted, likeliest.aqueous, np.nan),
-        "organic_purity_low": np.where(trusted, feared.organic, np.nan),
-        "aqueous_purity_low": np.where(trusted, feared.aqueous, np.nan),
+        "organic_purity": np.where(trusted, verdict.likeliest.organic, np.nan),
+        "aqueous_purity": np.where(trusted, verdict.likeliest.aqueous, np.nan),
+        "organic_purity_low": np.where(trusted, verdict.feared.organic, np.nan),
+        "aqueous_purity_low": np.where(trusted, verdict.feared.aqueous, np.nan),
         "purity_verified": trusted & verified,
         "drift": np.where(trusted, problem.nominal.drift_at(flows.extractant).middle, np.nan),
     }
-    return columns, notes
 
 
 def _contradiction(plant: "FittedPlant", limits: np.ndarray) -> str:
@@ -265,7 +307,7 @@ def _largest_risk(case: FlowProblem, extractant: np.ndarray) -> str:
     by_pumps = 2 * case.flow_tolerance * (case.points.extractant + case.points.scrub)[0]
     cut = case.plant.cut(case.points)[0]
     widest_window = case.impurity_limits @ [cut, 1 - cut]
-    if uncertainty < widest_window / 4:
+    if uncertainty < _SMALL_SHARE_OF_WINDOW * widest_window:
         return "the model's error (fit on more assays of the products, or allow more flow)"
     if by_pumps > uncertainty / 2:
         return "flows that stray so far (only feedback from assays can hold it: see track)"

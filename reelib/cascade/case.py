@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ _NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
 # not a coarse reading.
 _FRACTION_DECIMALS, _FLOW_DECIMALS = 2, 3
 
-Cases = pd.DataFrame | Mapping[str, Any]
+Cases: TypeAlias = pd.DataFrame | Mapping[str, Any]
 
 
 def export_fraction(extractant: Any, scrub: Any, feed_mode: Any) -> Any:

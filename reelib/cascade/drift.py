@@ -234,7 +234,7 @@ def _objections(
     product_misses = np.abs(misses) * in_product > OUTLIER_DEVIATIONS
     suspect = (misfit > OUTLIER_DEVIATIONS) | (np.bincount(readings.case, product_misses) > 0)
     for case in np.flatnonzero(suspect):
-        worst = np.argmax(np.abs(misses) * (readings.case == case))
+        worst = int(np.argmax(np.abs(misses) * (readings.case == case)))
         objections[case] = (
             f"the readings miss every steady profile, most of all {readings.label(worst)}, by "
             f"{abs(misses[worst]):.0f} sd; check their values, units and stages, or use track if "

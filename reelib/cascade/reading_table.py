@@ -118,10 +118,13 @@ def _from_rows(hybrid: "HybridCascade", cases: pd.DataFrame) -> dict[str, np.nda
     assays = read_assays(cases[names])
     in_product = hybrid.plant_.quantities(names).is_product(hybrid.plant_.n_stages)
     fitted_noise = dict(zip(hybrid.outputs_, hybrid.noise_, strict=True))
+    # Below its knee, a product's noise stops falling with its impurity.
+    knees = dict(zip(hybrid.outputs_, hybrid.plant_.errors.knee, strict=True))
     sd, logit_sd = np.zeros((2, len(cases), len(names)))
     for k, name in enumerate(names):
         if in_product[k]:
             logit_sd[:, k] = fitted_noise.get(name, UNFITTED_PRODUCT_SD)
+            sd[:, k] = logit_sd[:, k] * knees.get(name, 0)
         else:
             sd[:, k] = fitted_noise.get(name, UNFITTED_ASSAY_SD)
         if f"{name}_sd" in cases:

@@ -115,6 +115,19 @@ def test_assays_in_a_cases_row_are_its_readings(hybrid):
     assert purities(advice, scrub=advice.scrub / 1.005)[:, advice.feasible].min() >= 0.99
 
 
+def test_products_assayed_with_a_noise_of_fixed_size_are_readings_too():
+    rng, names = np.random.default_rng(0), ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"]
+
+    def assayed_coarsely(cases):
+        return PLANT.assay(cases, names, noise=0) + rng.normal(0, 0.001, (len(cases), 4))
+
+    trials = PLANT.cases(80)
+    coarse = HybridCascade(diagnose=False).fit(trials, assayed_coarsely(trials))
+    advice = advise(coarse, CASES.join(assayed_coarsely(CASES)), 0.98)
+    assert not advice.note.str.contains("miss").any() and advice.feasible.mean() > 0.7
+    assert purities(advice)[:, advice.feasible].min() >= 0.98
+
+
 def test_a_product_assay_that_no_profile_explains_forbids_advice(hybrid):
     names = [f"aqueous_{stage}" for stage in range(3, 60, 2)]
     assays = PLANT.assay(CASES[:2], names).assign(aqueous_1=0.02, organic_60=0.98)

@@ -10,7 +10,7 @@ from reelib.cascade.holding import hours_on_specification
 from reelib.cascade.steady import Profiles
 from reelib.io import columns as headers
 from reelib.io.elements import oxide_weight_fraction
-from reelib.jobs.advise.cases import METERS, Cases, Parameters
+from reelib.jobs.advise.cases import METERS, Parameters, Request
 from reelib.jobs.report import Report
 
 
@@ -27,7 +27,7 @@ class Advice:
         return self.table.dropna(subset="scrub")
 
 
-def find_flows(cases: Cases, given: Parameters, report: Report[Parameters]) -> Advice:
+def find_flows(cases: Request, given: Parameters, report: Report[Parameters]) -> Advice:
     """Advise on every case, and work out how long the advice holds with ordinary meters."""
     report.progress(f"Advising on {len(cases.table):,} case{'s' * (len(cases.table) != 1)}")
     plant = cases.hybrid.plant_
@@ -72,12 +72,14 @@ def find_flows(cases: Cases, given: Parameters, report: Report[Parameters]) -> A
     return Advice(table.assign(hours_on_specification=hours, note=found["note"]), profiles)
 
 
-def tables(cases: Cases, advice: Advice) -> dict[str, pd.DataFrame]:
+def tables(cases: Request, advice: Advice) -> dict[str, pd.DataFrame]:
     """The user's rows, and beside them the advice, in their own units too."""
     return {"advice.csv": cases.sheet.beside(cases.sheet.account.with_user_units(advice.table))}
 
 
-def _limits(flow: str, cases: Cases, given: Parameters) -> np.ndarray | tuple[float, float] | None:
+def _limits(
+    flow: str, cases: Request, given: Parameters
+) -> np.ndarray | tuple[float, float] | None:
     """A pump's limits per mole of feed. Limits in L/min differ from case to case."""
     in_litres = getattr(given, f"{METERS[flow]}_limits")
     if in_litres is None:

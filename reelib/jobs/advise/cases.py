@@ -72,7 +72,7 @@ class Parameters(parameters.JobParameters):
 
 
 @dataclass(frozen=True)
-class Cases:
+class Request:
     """The user's cases, as `advise` takes them.
 
     Attributes
@@ -114,7 +114,7 @@ def example(report: Report[Parameters]) -> Parameters:
     return report.use_example(model=model, cases=cases)
 
 
-def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
+def read_cases(given: Parameters, report: Report[Parameters]) -> Request:
     """Read the model, the cases and their readings. An impossible case only gets a note."""
     hybrid = reelib.load(given.model)
     if not isinstance(hybrid, HybridCascade):
@@ -163,7 +163,7 @@ def read_cases(given: Parameters, report: Report[Parameters]) -> Cases:
             f"Not given, and so taken as in the rows that the model was fitted on: {values}."
         )
     labels, n_readings = case_labels(sheet.written), pd.Series(counts, table.index)
-    return Cases(hybrid, sheet, table, records.faults, labels, litres, readings, n_readings)
+    return Request(hybrid, sheet, table, records.faults, labels, litres, readings, n_readings)
 
 
 def _remembered_strengths(

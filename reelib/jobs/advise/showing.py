@@ -13,7 +13,7 @@ from reelib.cascade.holding import USUAL_METER_ERROR
 from reelib.cascade.steady import Profiles
 from reelib.display import per_cent, readable
 from reelib.jobs.advise.advising import Advice
-from reelib.jobs.advise.cases import METERS, Cases, Parameters
+from reelib.jobs.advise.cases import METERS, Parameters, Request
 from reelib.jobs.report import Report
 
 CASES_DRAWN = 3
@@ -45,7 +45,7 @@ class Pump:
 
 
 def give_answer(
-    cases: Cases, advice: Advice, given: Parameters, report: Report[Parameters]
+    cases: Request, advice: Advice, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Say which cases cannot be met, then what to set, and on what conditions."""
     table, goal = advice.table, _goal(given)
@@ -83,7 +83,7 @@ def give_answer(
     )
 
 
-def show_advice(cases: Cases, advice: Advice, report: Report[Parameters]) -> None:
+def show_advice(cases: Request, advice: Advice, report: Report[Parameters]) -> None:
     """List every case, with those that cannot be met first."""
     table = advice.table
     unmet, met = table.index[~table["feasible"]], table.index[table["feasible"]]
@@ -109,7 +109,7 @@ def show_advice(cases: Cases, advice: Advice, report: Report[Parameters]) -> Non
 
 
 def show_window(
-    cases: Cases, advice: Advice, given: Parameters, report: Report[Parameters]
+    cases: Request, advice: Advice, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Show the one window that the two flows share, beside the error of ordinary meters."""
     met = advice.table[advice.table["feasible"]]
@@ -138,7 +138,7 @@ def show_window(
     )
 
 
-def show_profiles(cases: Cases, advice: Advice, report: Report[Parameters]) -> None:
+def show_profiles(cases: Request, advice: Advice, report: Report[Parameters]) -> None:
     """Draw the steady profiles to expect at the advised flows."""
     drawn = np.flatnonzero(advice.with_flows["feasible"])[:CASES_DRAWN]
     if not drawn.size:
@@ -165,7 +165,7 @@ def _names(labels: pd.Series) -> str:
     return f"For {', '.join(labels.iloc[:CASES_NAMED])}{more}"
 
 
-def _pumps(cases: Cases, table: pd.DataFrame) -> list[Pump]:
+def _pumps(cases: Request, table: pd.DataFrame) -> list[Pump]:
     pumps = []
     for flow, meter in METERS.items():
         if flow in cases.litres:
@@ -189,7 +189,7 @@ def _accuracy_needed(row: pd.Series, given: Parameters) -> str:
     )
 
 
-def _window_rule(cases: Cases, case: pd.DataFrame) -> str:
+def _window_rule(cases: Request, case: pd.DataFrame) -> str:
     """One case's window as a rule that ties the scrub to the organic, in the user's units."""
     organic, scrub = _pumps(cases, case)
     row, label = case.iloc[0], cases.labels[case.index[0]]
@@ -206,7 +206,7 @@ def _window_rule(cases: Cases, case: pd.DataFrame) -> str:
     )
 
 
-def _limits_used(cases: Cases, given: Parameters) -> str:
+def _limits_used(cases: Request, given: Parameters) -> str:
     ranges = [
         f"the {flow} from {low:.4g} to {high:.4g}"
         for flow, (low, high) in cases.hybrid.plant_.flow_range.items()
@@ -220,7 +220,7 @@ def _limits_used(cases: Cases, given: Parameters) -> str:
     )
 
 
-def _noisy_meters(cases: Cases, row: pd.Series) -> str:
+def _noisy_meters(cases: Request, row: pd.Series) -> str:
     scatter = cases.hybrid.meter_noise_
     if scatter <= row["flow_accuracy"]:
         return ""
@@ -240,7 +240,7 @@ def _holdup(given: Parameters) -> str:
     return "That assumes that a stage holds 1 h of feed; the parameter holdup scales it."
 
 
-def _readings_used(cases: Cases, table: pd.DataFrame) -> str:
+def _readings_used(cases: Request, table: pd.DataFrame) -> str:
     read = cases.n_readings > 0
     if not read.any():
         return "No assays came with the cases, so the flow meters are trusted as in training."
@@ -256,7 +256,7 @@ def _readings_used(cases: Cases, table: pd.DataFrame) -> str:
     )
 
 
-def _show_purities(cases: Cases, rows: pd.DataFrame, report: Report[Parameters]) -> None:
+def _show_purities(cases: Request, rows: pd.DataFrame, report: Report[Parameters]) -> None:
     shown = pd.DataFrame({"case": cases.labels[rows.index]})
     for product in ("organic", "aqueous"):
         shown[f"{product}, likeliest"] = rows[f"{product}_purity"]
