@@ -5,13 +5,13 @@ and the size of each group of weights are set to their likeliest values.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from reelib.cascade.front import FrontCoordinate
-from reelib.cascade.hybrid import features, meters, products
+from reelib.cascade.hybrid import features, meters, noise, products
 from reelib.cascade.hybrid.departures import Departures
 from reelib.cascade.hybrid.estimate import POOR_FIT, Fit, Parameters, TrainingRows
 from reelib.cascade.hybrid.regression import (
@@ -161,52 +161,87 @@ def _solve(
     return settle(points, rows.n_stages, parameters.departures.chemistry, near, TOLERANCE)
 
 
-def _step(fit: Fit) -> tuple[Fit, float]:
-    """One step, and what the linear model expected it to gain: infinity, if the fit must go on."""
-    linear, meter_noise, falling = fit.linear, fit.meter_noise, False
-    posterior = _next_posterior(fit, meter_noise, fit.prior_sd)
-    for _ in range(2 if fit.noisy_meters else 0):
-        likeliest = _likeliest_meter_noise(fit, posterior.mean)
-        # The noise falls tenfold at most, so that each row's export can follow it down.
-        least = fit.meter_noise / 10 if fit.meter_noise > LEAST_METER_NOISE else 0.0
-        if fit.poor:
-            likeliest = max(likeliest, fit.meter_noise)
-        previous, meter_noise, falling = meter_noise, max(likeliest, least), likeliest < least
-        if meter_noise != previous:
-            posterior = _next_posterior(fit, meter_noise, posterior.prior_sd)
+@dataclass(frozen=True)
+class _Direction:
+    """A full Gauss-Newton step, and the log likelihood that the linear model expects it to gain.
 
-    export_variance = linear.export_variance(fit.export_variance(meter_noise))
+    `set_by_assays` marks the rows whose export their assays fix better than the meters do.
+    """
+
+    weights: np.ndarray
+    exports: np.ndarray
+    set_by_assays: np.ndarray
+    gain: float
+
+
+def _step(fit: Fit) -> tuple[Fit, float]:
+    """One step, and its expected gain: infinity, while the meters' noise is still falling."""
+    posterior, meter_noise, falling = _hyperparameters(fit)
+    export_variance = fit.linear.export_variance(fit.export_variance(meter_noise))
     spent = posterior.determined.sum() / np.isfinite(fit.rows.assays.values).sum()
-    free = (1 - spent) * (1 - export_variance[:, None] * linear.by_export**2)
-    tuned = replace(
-        fit,
-        prior_sd=posterior.prior_sd,
-        meter_noise=meter_noise,
-        shrinkage=np.sqrt(free.clip(LEAST_FREE_SHARE)),
+    free = (1 - spent) * (1 - export_variance[:, None] * fit.linear.by_export**2)
+    shrinkage = np.sqrt(free.clip(LEAST_FREE_SHARE))
+    tuned = replace(fit, prior_sd=posterior.prior_sd, meter_noise=meter_noise, shrinkage=shrinkage)
+
+    direction = _direction(fit, posterior.mean, export_variance)
+    if fit.meter_noise and not meter_noise:
+        # The meters have turned out to be exact, so the exports go back to them at any cost.
+        return _moved(tuned, direction, length=1), np.inf
+    if meter_noise:
+        tuned, direction = _bias_first(tuned, direction, fit.assay_noise)
+    to_beat = tuned.cost(fit.assay_noise)
+    for length in STEP_LENGTHS:
+        trial = _moved(tuned, direction, length)
+        if trial.cost(fit.assay_noise) < to_beat:
+            return trial, np.inf if falling else direction.gain
+    return tuned, np.inf if falling else 0.0
+
+
+def _hyperparameters(fit: Fit) -> tuple[Posterior, float, bool]:
+    """The linear model's posterior, the meters' noise, and whether that has further to fall."""
+    meter_noise, falling = fit.meter_noise, False
+    posterior = _next_posterior(fit, meter_noise, fit.prior_sd)
+    # The noise falls tenfold at most, so that each row's export can follow it down.
+    least = fit.meter_noise / 10 if fit.meter_noise > LEAST_METER_NOISE else 0.0
+    for _ in range(EVIDENCE_UPDATES if fit.noisy_meters else 0):
+        likeliest = _likeliest_meter_noise(fit, posterior.mean)
+        if fit.poor:  # its misses would hide any noise
+            likeliest = max(likeliest, fit.meter_noise)
+        falling = likeliest < least
+        if max(likeliest, least) != meter_noise:
+            meter_noise = max(likeliest, least)
+            posterior = _next_posterior(fit, meter_noise, posterior.prior_sd)
+    return posterior, meter_noise, falling
+
+
+def _direction(fit: Fit, weights: np.ndarray, export_variance: np.ndarray) -> _Direction:
+    """The step to these weights, and to the exports that suit them."""
+    linear = fit.linear
+    weight_step = weights - fit.parameters.vector
+    error_step = export_variance * linear.export_score(weights) - fit.export_errors
+    bias_step = fit.rows.exports.regressors @ weight_step[fit.parameters.bias_places]
+    change = linear.by_weight @ weight_step + linear.by_export * error_step[:, None]
+    return _Direction(
+        weights=weight_step,
+        exports=error_step + bias_step,
+        set_by_assays=export_variance * linear.export_information > 0.5,
+        gain=float(np.sum(change**2) / 2),
     )
 
-    weight_step = posterior.mean - fit.parameters.vector
-    error_step = export_variance * linear.export_score(posterior.mean) - fit.export_errors
-    change = linear.by_weight @ weight_step + linear.by_export * error_step[:, None]
-    export_step = error_step + fit.rows.exports.regressors @ weight_step[fit.parameters.bias_places]
-    set_by_assays = export_variance * linear.export_information > 0.5
 
-    # When the meters turn out to be exact, the exports must go back to them at any cost.
-    forced = bool(fit.meter_noise) and not meter_noise
-    to_beat = np.inf if forced else tuned.cost(fit.assay_noise)
-    if meter_noise:
-        # With the exports free, the bias moves no front. Its gain must not excuse a step that does.
-        bias_step = np.zeros(len(weight_step))
-        bias_step[fit.parameters.bias_places] = weight_step[fit.parameters.bias_places]
-        parameters = fit.parameters.with_vector(fit.parameters.vector + bias_step)
-        recentred = replace(tuned, parameters=parameters)
-        if (cost := recentred.cost(fit.assay_noise)) < to_beat:
-            tuned, to_beat, weight_step = recentred, cost, weight_step - bias_step
-    for length in STEP_LENGTHS:
-        trial = _moved(tuned, length * weight_step, length * export_step, set_by_assays)
-        if trial.cost(fit.assay_noise) < to_beat:
-            return trial, np.inf if falling or forced else float(np.sum(change**2) / 2)
-    return tuned, np.inf if falling else 0.0
+def _bias_first(
+    fit: Fit, direction: _Direction, assay_noise: noise.AssayNoise
+) -> tuple[Fit, _Direction]:
+    """Take the bias's part of a step by itself, if that helps.
+
+    With the exports free, the bias moves no front. Its gain must not excuse a step that does.
+    """
+    places, bias_step = fit.parameters.bias_places, np.zeros(len(direction.weights))
+    bias_step[places] = direction.weights[places]
+    moved = replace(fit, parameters=fit.parameters.with_vector(fit.parameters.vector + bias_step))
+    if moved.cost(assay_noise) < fit.cost(assay_noise):
+        return moved, replace(direction, weights=direction.weights - bias_step)
+    return fit, direction
 
 
 def _next_posterior(fit: Fit, meter_noise: float, prior_sd: np.ndarray) -> Posterior:
@@ -235,17 +270,15 @@ def _likeliest_meter_noise(fit: Fit, weights: np.ndarray) -> float:
     )
 
 
-def _moved(
-    fit: Fit, weight_step: np.ndarray, export_step: np.ndarray, set_by_assays: np.ndarray
-) -> Fit:
-    """Take a step. An export that its assays set moves evenly in the front's coordinate."""
-    parameters = fit.parameters.with_vector(fit.parameters.vector + weight_step)
+def _moved(fit: Fit, direction: _Direction, length: float) -> Fit:
+    """Take part of a step. An export that its assays set moves evenly in the front's coordinate."""
+    parameters = fit.parameters.with_vector(fit.parameters.vector + length * direction.weights)
     exports = fit.rows.exports.corrected(parameters.bias)
     if fit.meter_noise:
         now, front = fit.solution.points.export, fit.front
-        position = front.position(now)
-        move = np.clip(export_step / front.slope(position), -LONGEST_FRONT_MOVE, LONGEST_FRONT_MOVE)
-        exports = np.where(set_by_assays, front.export(position + move), now + export_step)
+        position, step = front.position(now), length * direction.exports
+        move = np.clip(step / front.slope(position), -LONGEST_FRONT_MOVE, LONGEST_FRONT_MOVE)
+        exports = np.where(direction.set_by_assays, front.export(position + move), now + step)
     solution = _solve(fit.rows, parameters, exports, fit.solution)
     return replace(fit, parameters=parameters, solution=solution)
 

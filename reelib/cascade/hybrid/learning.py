@@ -131,8 +131,7 @@ def _fitted(rows: TrainingRows, noisy_meters: bool) -> Fit:
 
 def _candidate(cases: pd.DataFrame, fit: Fit) -> _Candidate:
     """Learn a correction if one is called for, and judge the fit on held-out rows."""
-    rows, assay_noise = fit.rows, fit.assay_noise
-    knee, exact = assay_noise.knee, rows.assays.exact
+    knee, exact = fit.assay_noise.knee, fit.rows.assays.exact
     fractions = expit(fit.logits)
     fitted_residuals = noise.to_scale(exact, knee) - noise.to_scale(fractions, knee)
 
@@ -146,21 +145,29 @@ def _candidate(cases: pd.DataFrame, fit: Fit) -> _Candidate:
     plant = _plant(cases, fit, held_out)
     plant = replace(plant, correction=found, data_range=_data_range(fit) if leans_on_data else None)
     learned = Learned(plant, held_out.suspects(cases.index), fit.solution.points.export)
+
     exact = np.where(np.abs(fit.residuals.values) < OUTLIER_DEVIATIONS, exact, np.nan)
     error = rms_miss(held_out.residuals, exact, knee)
     if not fit.meter_noise:
         return _Candidate(fit, learned, error, error, patterned=found is not None)
 
-    # From the recorded flows alone, true meter noise leaves errors that have no pattern.
-    sample = sample_rows(len(rows), correction.TUNING_ROWS)
-    points, exact = rows.points.take(sample), exact[sample]
+    from_meters, patterned = _error_from_meters(cases, fit, plant, exact)
+    return _Candidate(fit, learned, from_meters, error, patterned)
+
+
+def _error_from_meters(
+    cases: pd.DataFrame, fit: Fit, plant: FittedPlant, exact: np.ndarray
+) -> tuple[float, bool]:
+    """The error from the recorded flows alone, and whether it has a pattern, as noise has not."""
+    sample, knee = sample_rows(len(cases), correction.TUNING_ROWS), fit.assay_noise.knee
+    points, exact = fit.rows.points.take(sample), exact[sample]
     exports = plant.meters.likely_exports(cases.iloc[sample], points, plant.cut(points))
-    some = exports[:, min(2, exports.shape[1] - 1) :: 4]
-    fractions = plant.at_exports(points, some, plant.output_values, average=True)
+    every_fourth = exports[:, min(2, exports.shape[1] - 1) :: 4]
+    fractions = plant.at_exports(points, every_fourth, plant.output_values, average=True)
     residuals = noise.to_scale(exact, knee) - noise.to_scale(fractions, knee)
     from_meters = rms_miss(residuals, exact, knee)
     left = rms_miss(_correction(fit, points, fractions, exact)[1], exact, knee)
-    return _Candidate(fit, learned, from_meters, error, patterned=left < PATTERNED * from_meters)
+    return from_meters, left < PATTERNED * from_meters
 
 
 def _correction(

@@ -75,7 +75,15 @@ def diagnose(
             "assays place the front."
         )
         return Diagnosis(diagnosis.METERS, message + hint)
-    message = f"The physics fits: it predicts held-out assays to {_digits(error)} in mole fraction."
+    if 0 < error <= POOR_FIT:
+        message = (
+            f"The physics fits: it predicts held-out assays to {_digits(error)} in mole fraction."
+        )
+    else:
+        message = (
+            "The assays do not contradict the physics, but they are too few to pin the plant down: "
+            "a row that is left out of the fit is not predicted well."
+        )
     return Diagnosis(diagnosis.GOOD, message + hint)
 
 

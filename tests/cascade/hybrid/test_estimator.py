@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.model_selection import cross_val_score
+from sklearn.utils import estimator_checks
 
 import reelib
 from reelib.cascade import HybridCascade, VirtualPlant
@@ -144,7 +145,7 @@ def test_wrong_physics_falls_back_on_the_data_and_refuses_to_extrapolate():
     def backwards(y):
         return y.iloc[:, ::-1].set_axis(y.columns, axis=1)
 
-    model, truth = HybridCascade().fit(X[:200], backwards(Y[:200])), backwards(TRUTH)
+    model, truth = HybridCascade(diagnose=False).fit(X[:200], backwards(Y[:200])), backwards(TRUTH)
     rival = rmse(truth, trees(X[:200], backwards(Y[:200]), NEW))
     assert rmse(truth, model.predict(NEW)) < rival
     assert 0.83 < coverage(model, NEW, backwards(PLANT.assay(NEW, seed=5))) < 0.97
@@ -187,3 +188,24 @@ def test_it_is_a_scikit_learn_estimator(model):
 def test_bad_training_data_gets_a_clear_error(settings, y, message):
     with pytest.raises(ValueError, match=message):
         HybridCascade(**settings).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimator_tags_renamed",
+        "check_valid_tag_types",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_parameters_default_constructible",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_estimators_unfitted",
+    ],
+)
+def test_scikit_learns_checks_that_need_no_fit(check):
+    """All its others fit on unnamed random numbers, which are no operating points of a cascade."""
+    getattr(estimator_checks, check)("HybridCascade", HybridCascade())

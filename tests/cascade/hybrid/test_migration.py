@@ -1,4 +1,4 @@
-"""The files in `format_1` were written at b221029, each beside its cases and its predictions."""
+"""Saved models, each beside its cases and its predictions. `format_1` was written at b221029."""
 
 from pathlib import Path
 
@@ -47,3 +47,11 @@ def test_an_old_file_keeps_what_it_learned():
 def test_an_old_model_that_leans_on_its_data_still_refuses_far_rows():
     model, cases = reelib.load(FOLDER / "corrected.reelib"), pd.read_csv(FOLDER / "corrected.csv")
     assert "far outside" in model.check(cases.assign(feed_stage=1))[0]
+
+
+def test_a_file_of_format_2_with_second_order_features_and_a_floor_predicts_as_it_did():
+    folder = FOLDER.with_name("format_2")
+    model, then = reelib.load(folder / "floor.reelib"), pd.read_csv(folder / "floor.csv")
+    now = predictions(model, then)
+    assert_allclose(now, then[now.columns], rtol=1e-7, atol=1e-10)
+    assert "curvature" in model.plant_.departures.families and model.plant_.aqueous_product.floor
