@@ -21,8 +21,8 @@ STRAY_LIGHT = (
     "recalibrate if the lamp has changed"
 )
 STRONGER = (
-    "the sample is more deeply coloured than the standards, so it is stronger; dilute it, or add "
-    "standards as strong as it"
+    "the sample is more deeply coloured than the standards, so it is stronger; dilute it, add "
+    "standards as strong as it, or recalibrate if the lamp has changed"
 )
 TURBID = (
     "the sample is darker than the standards with no more colour, so it is turbid or in shadow; "
