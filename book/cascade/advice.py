@@ -218,7 +218,7 @@ tables = {
         ["aqueous_60", "aqueous_36", "aqueous_26", "organic_1"], axis=1
     ),
 }
-models = {name: HybridCascade().fit(few, y) for name, y in tables.items()}
+models = {name: HybridCascade(diagnose=not quick).fit(few, y) for name, y in tables.items()}
 wrong = pd.concat({name: advise(model, richer, purity) for name, model in models.items()})
 
 # %% tags=["hide-input"]

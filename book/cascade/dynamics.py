@@ -208,7 +208,7 @@ kit.say(
 # %% [markdown]
 # ## Can the numbers be trusted?
 #
-# A stage settles in minutes and the cascade in weeks, so a plain integrator would need millions of
+# A stage settles in minutes and the cascade in weeks, so a plain integrator would need thousands of
 # tiny steps. `simulate_dynamics` uses a Rosenbrock method {cite:p}`petsc`, whose steps stay stable
 # at any length, so a quiet month costs few of them. We check three things: that the run ends at
 # `simulate`'s answer, that every mole fed is in a product or in the cascade, and that another

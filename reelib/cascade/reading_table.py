@@ -16,7 +16,7 @@ from reelib.cascade.quantities import PHASES, Quantities, is_quantity
 from reelib.io.assays import read_assays
 from reelib.io.elements import SYMBOL
 from reelib.io.photo_readings import DEFAULT_COVERAGE, SD_WITHOUT_INTERVAL, interval_sd
-from reelib.io.units import FRACTION, parse_unit
+from reelib.io.units import FRACTION, parse_unit, plain
 
 if TYPE_CHECKING:
     from reelib.cascade.hybrid.estimator import HybridCascade
@@ -228,13 +228,14 @@ def _element_lists(
 def _require(table: pd.DataFrame, good: Any, column: str, cause: str) -> None:
     for k in np.flatnonzero(~np.asarray(good, bool))[:1]:
         where = f"readings, row {table.index[k]}, column {column}"
-        raise ValueError(f"{where}: '{table[column].iloc[k]}' {cause}")
+        cell = table[column].iloc[k]
+        raise ValueError(f"{where}: {'a blank' if pd.isna(cell) else repr(str(cell))} {cause}")
 
 
 def _words(table: pd.DataFrame, column: str) -> np.ndarray:
     """A column as plain lower-case text, so that 3, 3.0 and "3" match; "" if blank or absent."""
     cells = table[column] if column in table else [None] * len(table)
-    words = ["" if pd.isna(cell) else str(cell).strip().lower() for cell in cells]
+    words = ["" if pd.isna(cell) else plain(str(cell)) for cell in cells]
     return np.array([re.sub(r"^(\d+)\.0$", r"\1", word) for word in words], dtype=str)
 
 

@@ -182,14 +182,6 @@ def _readings(sheet: Sheet, among: str) -> pd.DataFrame:
     keys = {name: headers.key(name) for name in sheet.values}
     spelt = {name: key for name, key in keys.items() if key in ("unit", "element", "among")}
     table = sheet.values.rename(columns=spelt)
-    units_read = {name: sheet.account.unit(name) for name in ("value", "sd") if name in table}
-    marked = [name for name, unit in units_read.items() if unit.per_standard != 1]
-    if marked and "unit" in table:
-        raise ValueError(
-            f"column {marked[0]}: it states a unit, and so does the column unit; keep one"
-        )
-    if marked == ["value"] and "sd" in table:
-        raise ValueError(f"column sd: state its unit too, as in 'sd ({units_read['value'].label})'")
     return table.assign(among=among) if among else table
 
 
