@@ -137,7 +137,7 @@ known = samples.photographed(n_standards, 0, rigs["neutral LED"])
 swapped = samples.photographed(n_test, 100, replace(lossless, lamp="LED-B4", balanced_for="LED-B4"))
 readings = ColorSensor(refuse=False).fit(known, known.nd_percent).predict(swapped)
 swap_rmse, by_kind = rmse(swapped.nd_true, readings), lamps[["daylight", *kinds]].mean()
-assert quick or (swap_rmse > 4 * by_kind.max() and by_kind.max() < 0.6)
+assert quick or (swap_rmse > 4 * by_kind.max() and by_kind.max() < 0.3)
 assert quick or lamps["daylight, 12% drift"].mean() < 1.5 * lamps["daylight"].mean()
 kit.glue(swap_rmse=swap_rmse, best_lamp=by_kind.min(), worst_lamp=by_kind.max())
 dots(
@@ -165,19 +165,20 @@ paths = pd.DataFrame({f"{cm:g} cm": score(replace(jpeg, path_cm=cm)) for cm in (
 paths.insert(2, "1 cm", formats["JPEG, quality 92"])
 
 # %% [markdown]
-# These are JPEG photos, whose coarse rounding makes a pale liquid costly.
+# These are JPEG photos, whose coarse rounding shows both faults most. The middle two are close.
 
 # %% tags=["hide-input"]
-assert quick or paths["1 cm"].mean() < min(1.5 * paths.mean().min(), paths["0.1 cm"].mean())
+by_path = paths.mean()
+assert quick or by_path[["0.3 cm", "1 cm"]].max() < by_path[["0.1 cm", "3 cm"]].min()
 dots(
     paths,
     "Error by path length, at about 1 mol/L and JPEG quality 92 (simulated).",
-    "The bar for 0.1 cm is the longest. The bar for 1 cm is among the shortest.",
+    "The bars for 0.3 and 1 cm are shorter than those for 0.1 and 3 cm.",
 )
 
 # %% [markdown]
-# Aim for a path times concentration of about 1 cm·mol/L. For a liquor of 0.2 mol/L, that means a
-# cell of 5 cm.
+# Aim for a path times concentration between 0.3 and 1 cm·mol/L. For a liquor of 0.2 mol/L, that
+# means a cell of 2 to 5 cm.
 #
 # ## The number of standards
 #
@@ -236,7 +237,7 @@ kit.figure(
 # | file format | PNG or TIFF, or the best JPEG. Never convert or edit the files. |
 # | lamp | Any white panel, in view around the cuvette. Recalibrate when it is changed. |
 # | camera | Fixed exposure and white balance, with the panel near 200 of 255. |
-# | cuvette | About 1 cm at 1 mol/L, and longer in proportion for weaker liquors. |
+# | cuvette | 0.3 to 1 cm at 1 mol/L, and longer in proportion for weaker liquors. |
 # | standards | 30 to 60, over the whole range of composition and concentration. |
 #
 # ## Exercises

@@ -56,9 +56,9 @@ nm = spectra.WAVELENGTHS
 # earths are different. Their colour comes from electrons in the 4f shell, which the outer shells
 # screen from the water around the ion, so their bands stay almost as sharp as a free atom's.
 #
-# We use an **approximate band model**: a Gaussian for each band, at the positions given by
-# {cite:t}`carnall1968`. The heights and widths are rough values without a source, good enough to
-# give the right colours and not good enough to calibrate an instrument.
+# We use an **approximate band model**: a bell curve for each band, the strong ones at the positions
+# given by {cite:t}`carnall1968`. The weak bands, and all the heights and widths, are assumed. They
+# are good enough to give the right colours, and not good enough to calibrate an instrument.
 
 # %%
 absorptivity = {ion: spectra.absorbance({ion: 1.0}) for ion in ("Pr", "Nd")}

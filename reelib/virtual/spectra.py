@@ -10,8 +10,8 @@ import numpy as np
 WAVELENGTHS = np.arange(400.0, 781.0)  # nm
 
 Band = tuple[float, float, float]
-# Centre (nm), peak absorptivity (L/(mol cm)) and full width at half height (nm). The centres
-# follow Carnall, Fields and Rajnak (1968); the heights and widths are assumed.
+# Centre (nm), peak absorptivity (L/(mol cm)) and full width at half height (nm). The strong
+# bands' centres follow Carnall, Fields and Rajnak (1968); all else is assumed.
 _ND_STRONG = [(512, 1.7, 9), (523, 4.3, 8), (577, 7, 9), (583, 2.5, 10), (740, 7, 14), (795, 9, 14)]
 _ND_WEAK_BLUE = [(427, 0.5, 3), (461, 0.4, 7), (469, 0.4, 4), (476, 0.6, 4)]
 _ND_WEAK_RED = [(625, 0.1, 12), (679, 0.4, 13)]
