@@ -17,6 +17,7 @@ import numpy as np
 
 from reelib.cascade.kernels import compiled
 from reelib.cascade.kernels.balances import (
+    FEED,
     METER_NOISE,
     ORGANIC_BIAS,
     Array,
@@ -25,12 +26,14 @@ from reelib.cascade.kernels.balances import (
     add_row,
     advance,
     expit,
+    molar_flows,
     observe,
     scale_row,
 )
 
 MISFIT_SHAPES = 5  # cosines along the cascade, in which the balances may be wrong
 _RARE_JUMP, _RARE_JUMP_SIZE = 0.1, 5.0  # assumed: one jump in ten is five times the usual size
+_MOVES = ((0.45, 0.1), (0.45, 1.0), (0.1, 10.0))  # assumed: the chance of each size, in a step
 _MISTYPED_INPUT_DENSITY = 0.2  # a slip lands anywhere within a factor of about 12 either way
 _LARGEST_SHIFT = 5.0  # of ln x in one update; further than this, a linear correction means nothing
 
@@ -47,6 +50,7 @@ class Drift(NamedTuple):
     announced: Array  # jumps for each measurement that come with it, as a lot with its assay
     jump_size: Array
     meter_noise: float  # of one record of the flows
+    move: float  # the usual change in `_imbalance` when the operator moves a pump
     misfit: float  # of the profile's logits, per √hour
 
 
@@ -203,6 +207,44 @@ def _allow_jump(drift: Drift, belief: Belief, k: int, hazard: float) -> None:
 
 
 @compiled
+def _imbalance(cascade: Cascade, parameters: Array, pumps: Array) -> float:
+    """The export's excess over the feed's extracted elements, relative to the two large flows."""
+    feed, extractant, scrub = molar_flows(parameters, pumps)
+    extracted, total = 0.0, 0.0
+    for i in range(len(cascade.extracted)):
+        total += math.exp(parameters[FEED + i])
+        extracted += math.exp(parameters[FEED + i]) * cascade.extracted[i]
+    excess = extractant - scrub + (cascade.feed_mode - extracted / total) * feed
+    return excess / (extractant + scrub + 1e-3 * cascade.usual_feed)
+
+
+@compiled
+def _read_meters(
+    cascade: Cascade, drift: Drift, belief: Belief, pumps: Array, records: int
+) -> None:
+    """Tell how much of the change in the recorded flows is a move, and how much is their noise.
+
+    The true flows are expected to stay as they were, and the records are a measurement of them.
+    """
+    state, row = belief.state, belief.profile_rows + METER_NOISE
+    parameters, sd = state[belief.profile_rows :], drift.meter_noise / math.sqrt(2 * records)
+    change = _imbalance(cascade, parameters, pumps) - _imbalance(cascade, parameters, belief.pumps)
+    state[row] -= change
+    if_still = sd**2 + _squares(belief.columns[row], belief.first_spread, belief.in_use[0])
+    total, precision = 0.0, 0.0
+    for chance, size in _MOVES:
+        variance = if_still + (size * drift.move) ** 2
+        total += chance * _normal(state[row], variance)
+        precision += chance * _normal(state[row], variance) / variance
+    # With this variance, the update has the mixture's mean. Far out, any move is believed whole.
+    variance = total / precision if total > 1e-3 else if_still + 1.0
+    _add_doubt(belief, row, math.sqrt(max(variance - if_still, 0.0)))
+    reach = np.zeros((1, belief.columns.shape[1]))
+    add_row(reach, 0, 1 / sd, belief.columns, row)
+    _update(belief, reach[0], -state[row] * sd / variance, sd**2 / variance, False)
+
+
+@compiled
 def _predict(
     cascade: Cascade, drift: Drift, belief: Belief, pumps: Array, hours: float, records: int
 ) -> None:
@@ -211,12 +253,9 @@ def _predict(
     size = cascade.n_stages * len(cascade.extracted)
     for k in range(len(drift.jumping)):
         _allow_jump(drift, belief, k, drift.jump_rate[k] * hours)
-    if records:
-        state[size + METER_NOISE] = 0.0
-        scale_row(columns, size + METER_NOISE, 0.0)
-        _add_doubt(belief, size + METER_NOISE, drift.meter_noise / math.sqrt(2 * records))
-
     if pumps[0] + pumps[1] + pumps[2] > 1e-3 * cascade.usual_throughput:
+        if records:
+            _read_meters(cascade, drift, belief, pumps, records)
         advance(cascade, state, columns, pumps, hours, False, state)
         add_shapes(cascade, belief, MISFIT_SHAPES, drift.misfit * math.sqrt(hours))
         for k in range(3):
@@ -258,7 +297,8 @@ def _assay_innovation(
     if side == 0 and (value == 0 or value == 1):  # laboratories clip at the ends
         side = 1 if value else -1
     measured, density_scale = _stabilised(value, absolute, relative)
-    share = min(max(value, absolute / 2), 1 - absolute / 2)
+    edge = min(absolute / 2, 0.25)
+    share = min(max(value, edge), 1 - edge)
     pull = variance * (density_scale * share * (1 - share)) ** 2
     best = (logit + pull * math.log(share / (1 - share))) / (1 + pull)
     miss, per_logit = 0.0, 0.0
@@ -391,7 +431,9 @@ def _standard_deviations(belief: Belief, reach: Array) -> Array:
     for q in range(len(reach)):
         variance = _squares(reach[q], len(belief.jump_chance), belief.in_use[0])
         for k in range(len(belief.jump_chance)):
-            variance += belief.jump_chance[k] * reach[q, k] ** 2
+            # An unlikely jump has more variance than it has bearing on a 90 % range.
+            chance = belief.jump_chance[k]
+            variance += chance**2 / (chance + 0.1) * reach[q, k] ** 2
         sd[q] = math.sqrt(variance)
     return sd
 
@@ -472,6 +514,22 @@ def _measure_inputs(
 
 
 @compiled
+def _reopen(cascade: Cascade, belief: Belief, sources: Array) -> None:
+    """Slips seldom come in a row, so after several the plant may be far from the estimate.
+
+    This is tried after 2, 4, 8, … misses, so that one broken sample point does little harm.
+    """
+    due, missing = False, 0
+    for source in sources:
+        misses = belief.misses[source]
+        due |= misses >= 2 and misses & (misses - 1) == 0
+        missing += misses > 0
+    if due:
+        add_shapes(cascade, belief, 3 if missing > 1 else 1, 1.0)
+        _add_doubt(belief, belief.profile_rows + ORGANIC_BIAS, 0.02)
+
+
+@compiled
 def _measure_assays(
     cascade: Cascade,
     drift: Drift,
@@ -485,15 +543,22 @@ def _measure_assays(
     state, columns, size = belief.state, belief.columns, belief.profile_rows
     logits, slopes = observe(cascade, state, belief.pumps, sources.assayed, len(columns))
     logit_sd, before = _standard_deviations(belief, np.dot(slopes, columns)), state.copy()
-    for m in range(schedule.first_assay[step], schedule.first[step + 1]):
-        source, reach = schedule.source[m], np.zeros((1, columns.shape[1]))
+    first, end = schedule.first_assay[step], schedule.first[step + 1]
+    surprise = np.empty(end - first)
+    for m in range(first, end):
+        source = schedule.source[m]
         results.expected[m], results.expected_sd[m] = logits[source], logit_sd[source]
-        offset, misses = sources.parameter[source], belief.misses[source]
-        if misses >= 2 and misses & (misses - 1) == 0:
-            # Slips seldom come in a row, so the plant may be far from where the filter has it.
-            # This is tried after 2, 4, 8, … misses, so that a broken sample point does little harm.
-            add_shapes(cascade, belief, 3, 1.0)
-            _add_doubt(belief, size + ORGANIC_BIAS, 0.02)
+        share, absolute = expit(logits[source]), sources.absolute[source] * schedule.stated[m]
+        sd = share * (1 - share) * math.hypot(logit_sd[source], sources.relative[source])
+        surprise[m - first] = abs(schedule.value[m] - share) / math.hypot(sd, absolute)
+    _reopen(cascade, belief, schedule.source[first:end])
+
+    for _ in range(first, end):
+        # The assays that agree go first, so that a slip cannot drag the profile away from them.
+        m = first + np.argmin(surprise)
+        surprise[m - first] = np.inf
+        source, reach = schedule.source[m], np.zeros((1, columns.shape[1]))
+        offset = sources.parameter[source]
         _make_room(belief, len(drift.event))
 
         logit = logits[source]
@@ -515,7 +580,7 @@ def _measure_assays(
             add_row(reach, 0, 1.0, columns, size + offset)
         chance, learning = sources.mistyped[source], schedule.learning[step]
         sound = _absorb(drift, belief, innovation, reach[0], chance, learning, results, m)
-        belief.misses[source] = 0 if sound else misses + 1
+        belief.misses[source] = 0 if sound else belief.misses[source] + 1
 
 
 @compiled

@@ -311,7 +311,8 @@ class CascadeTwin(BaseEstimator):
         """The fields of `twin.model.TwinModel`.
 
         They are `layout`, `fixed`, `covariance`, `inputs`, `assay_noise`, `noise_by_kind`,
-        `readings`, `mistyped`, `disturbances`, `known_bias`, `fitted_until` and `misfit`.
+        `readings`, `mistyped`, `disturbances`, `usual_bias`, `known_meters`, `fitted_until` and
+        `misfit`.
         """
         check_is_fitted(self)
         return dict(to_plain(self.model_))
@@ -395,5 +396,5 @@ def _check_each(
             raise ValueError(f"{parameter} has {key!r}; choose among {choices}")
         if not above < value <= most:
             raise ValueError(
-                f"{parameter} has {value} for {key}; it must be above {above:g} and at most {most:g}"
+                f"{parameter} has {value} for {key}; give above {above:g}, up to {most:g}"
             )

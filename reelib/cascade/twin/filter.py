@@ -18,6 +18,7 @@ BIAS_DAYS, POWER_DAYS, OFFSET_DAYS = 90, 15, 10  # how long each takes to forget
 METER_JUMP = 0.01  # as when a meter is cleaned or replaced
 POWER_JUMPS_PER_DAY, POWER_JUMP = 0.002, 0.03  # as when a mixer fails
 SHARED_ERROR = 0.5  # of a reading's stated sd: the calibration's, which readings have in common
+ANNOUNCED = 0.4  # of an input's jumps: those that come with their assay, as a new lot may
 MISTYPED_INPUTS = 0.01
 DEFAULT_NOISE = {
     "stage": AssayNoise(absolute=0.003, relative=0.01),
@@ -290,7 +291,7 @@ class Filter:
         )
         days[:] = np.inf
 
-        mean[_BIASES] = [model.known_bias.get(name, 0.0) for name in FLOWS]
+        mean[_BIASES] = [model.usual_bias[name] for name in FLOWS]
         days[_BIASES], daily_step[_BIASES] = BIAS_DAYS, disturbances.bias_drift
         jumps_per_day[_BIASES] = disturbances.meter_jumps_per_day
         jump_size[_BIASES] = METER_JUMP
@@ -302,8 +303,8 @@ class Filter:
             series = model.inputs[name]
             factor = disturbances.strength_drift if name in STRENGTHS else disturbances.feed_drift
             mean[place], daily_step[place] = series.usual, factor * series.drift_per_root_day
-            jumps_per_day[place] = disturbances.unannounced_jumps * series.jumps_per_day
-            announced[place] = disturbances.announced_jumps * series.jumps_per_measurement
+            jumps_per_day[place] = disturbances.jumps * series.jumps_per_day
+            announced[place] = ANNOUNCED * series.jumps_per_measurement
             jump_size[place] = series.jump_size
 
         # A new lot changes every element at once, though a small change may pass for noise.
@@ -321,6 +322,7 @@ class Filter:
             announced=announced[jumping],
             jump_size=jump_size[jumping],
             meter_noise=float(disturbances.meter_noise),
+            move=float(disturbances.move),
             misfit=float(disturbances.misfit / np.sqrt(24)),
         )
 
@@ -345,7 +347,7 @@ class Filter:
         """
         n_stages, n = separation.shape
         sd = np.zeros(self.cascade.fixed)
-        known = self.model.known_bias
+        known = self.model.known_meters
         sd[_BIASES] = [KNOWN_BIAS_SD if name in known else BIAS_SD for name in FLOWS]
         sd[_POWERS] = self.model.disturbances.power_drift * np.sqrt(POWER_DAYS / 2)
         sd[self._inputs] = [self.model.inputs[name].spread for name in self.columns.inputs]

@@ -23,7 +23,8 @@ from reelib.cascade.twin.priors import Known, Prior
 
 FIRST_LOOK_ASSAYS = 200  # the first guess is made on the start of the log, as far as this many
 HOLDUP_GUESSES = np.geomspace(0.03, 10, 6)  # hours of feed in a stage
-BETA_GUESSES = (1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 3.8, 6, 12)  # at the cut
+BETA_GUESSES = (1.15, 1.3, 1.5, 1.8, 2.2, 2.8, 4, 8)  # at the cut
+FLOOR_GUESSES = (1, 15, 30, 60)  # times the prior's
 ROUNDS = 10
 DISTURBANCE_ROUNDS = (1, 3, 5, 7)
 DISTURBANCE_SD = 1.0  # of the prior on each size's logarithm
@@ -36,17 +37,19 @@ def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
     history = _thinned(history, layout.step_minutes * HOUR // 60)
     prior = priors.fixed_prior(layout, history, known)
     usual = Disturbances(meter_noise=priors.meter_noise(history))
+    inputs = priors.input_series(history)
     model = TwinModel(
         layout=layout,
         fixed=prior.mean,
         covariance=np.diag(prior.sd**2),
-        inputs=priors.input_series(history),
+        inputs=inputs,
         assay_noise={},
         noise_by_kind={},
         readings=history.columns.readings,
         mistyped=0.02,
         disturbances=replace(usual, power_drift=0.01, misfit=0.1),
-        known_bias={name: float(np.log1p(bias)) for name, bias in known.meter_bias.items()},
+        usual_bias=priors.usual_bias(layout, history, inputs, known),
+        known_meters=tuple(known.meter_bias),
         fitted_until=history.end,
     )
     model = replace(model, assay_noise=_first_noise(model, history))
@@ -59,7 +62,7 @@ def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
             model = _update_disturbances(model, history, usual)
         if turn >= DISTURBANCE_ROUNDS[1]:
             prior = _reweigh_stages(model, prior)
-    return replace(model, misfit=review.misfit(history, innovations))
+    return replace(model, misfit=review.misfit(model, history, innovations))
 
 
 def _thinned(history: History, step: int) -> History:
@@ -89,6 +92,13 @@ def _log_posterior(model: TwinModel, innovations: Innovations, prior: Prior) -> 
     return float(np.nan_to_num(total, nan=-np.inf))
 
 
+def _most_probable(
+    models: Sequence[TwinModel], history: History, prior: Prior
+) -> tuple[TwinModel, Innovations]:
+    found = zip(models, _innovations(models, history), strict=True)
+    return max(found, key=lambda pair: _log_posterior(pair[0], pair[1], prior))
+
+
 def _first_noise(model: TwinModel, history: History) -> dict[str, AssayNoise]:
     """No assay is noisier than its change from one time to the next."""
     kinds, noise = Filter(model, history.columns), {}
@@ -104,18 +114,19 @@ def _first_noise(model: TwinModel, history: History) -> dict[str, AssayNoise]:
 
 
 def _first_guess(model: TwinModel, history: History, prior: Prior) -> TwinModel:
-    """Try the β at the cut, and then the holdup, over all that is plausible."""
+    """Try each plausible β at the cut, floor under an impurity, and holdup, in turn."""
     layout, measured = model.layout, history.measurements
     assay_times = measured.time[history.is_assay]
     early = history.until(assay_times[:FIRST_LOOK_ASSAYS][-1])
     cut = beta_columns(layout.elements)[-len(layout.extracted)]
     guesses = {cut: np.log(np.log(BETA_GUESSES)), "log_holdup": np.log(HOLDUP_GUESSES)}
-    for name in (cut, "log_holdup", cut):
+    floors = ["logit_aqueous_bypass", "logit_organic_bypass"]
+    guesses |= {name: prior.mean[name] + np.log(FLOOR_GUESSES) for name in floors}
+    for name in (cut, *floors, "log_holdup", cut):
         if prior.sd[name] > 0:
             is_guessed = model.fixed.index == name
             tried = [replace(model, fixed=model.fixed.mask(is_guessed, g)) for g in guesses[name]]
-            found = zip(tried, _innovations(tried, early), strict=True)
-            model = max(found, key=lambda pair: _log_posterior(*pair, prior))[0]
+            model = _most_probable(tried, early, prior)[0]
     return model
 
 
@@ -131,7 +142,8 @@ def _gauss_newton_step(
     model = replace(model, covariance=slopes @ np.linalg.solve(precision, slopes.T))
     before = _log_posterior(model, found.innovations, prior)
 
-    if (found.gradient - deviations) @ np.linalg.solve(precision, found.gradient - deviations) < 1:
+    gradient = found.gradient - deviations
+    if gradient @ np.linalg.solve(precision, gradient) < 1:  # within a standard error of the best
         return model, found.innovations
 
     # Levenberg's damping, two values at a time, since two cores try both as quickly as one.
@@ -139,13 +151,12 @@ def _gauss_newton_step(
         tried = []
         for damping in dampings:
             damped = precision + damping * np.eye(len(deviations))
-            step = np.linalg.solve(damped, found.gradient - deviations)
+            step = np.linalg.solve(damped, gradient)
             step /= max(np.abs(step).max() / 1.5, 1)
             tried.append(replace(model, fixed=model.fixed + slopes @ step))
-        pairs = zip(tried, _innovations(tried, history), strict=True)
-        best = max(pairs, key=lambda pair: _log_posterior(*pair, prior))
-        if _log_posterior(*best, prior) > before:
-            return best
+        best, innovations = _most_probable(tried, history, prior)
+        if _log_posterior(best, innovations, prior) > before:
+            return best, innovations
     return model, found.innovations
 
 
@@ -161,7 +172,7 @@ def _reweigh_stages(model: TwinModel, prior: Prior) -> Prior:
 def _update_noise(
     model: TwinModel, history: History, innovations: Innovations, known: Known
 ) -> TwinModel:
-    """Scale each noise until its scores' squares match their curvatures, as they must on average."""
+    """Scale each noise until its scores' squares match their curvatures, as they should."""
     measured, kinds = history.measurements, Filter(model, history.columns)
     sound = 1 - innovations.mistyped
     impurity = expit(innovations.expected) * expit(-innovations.expected)
@@ -185,8 +196,9 @@ def _update_noise(
         pooled = (group.weight @ group.log_sd + 0.3 * default) / (group.weight.sum() + 0.3)
         by_kind.setdefault(kind, {})[part] = float(np.exp(pooled))
         for column in group.itertuples():
-            total = column.weight * column.log_sd + POOLED_ASSAYS * pooled
-            own = np.exp(total / (column.weight + POOLED_ASSAYS))
+            # The pull is limited, since one column may come from another instrument altogether.
+            pull = np.clip(pooled - column.log_sd, -1, 1)
+            own = np.exp(column.log_sd + pull * POOLED_ASSAYS / (column.weight + POOLED_ASSAYS))
             by_column[column.name][part] = float(own)
     for name, sd in known.assay_noise.items():
         kind = kinds.kind(name)

@@ -46,7 +46,8 @@ class Follower:
         return Present(self.filter, history, history.end, last.belief, last.innovations)
 
     def _carry_on(self, start: Present | None, history: History, until: int) -> Present:
-        found = self.filter.follow(history, until, start and (start.time, start.belief))
+        since = (start.time, start.belief) if start else None
+        found = self.filter.follow(history, until, since)
         innovations = (
             start.innovations.followed_by(found.innovations) if start else found.innovations
         )

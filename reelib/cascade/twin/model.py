@@ -91,6 +91,8 @@ class Disturbances:
     ----------
     meter_noise
         Relative standard deviation of one record of a flow.
+    move
+        The operator's usual change of the export, relative to the extractant plus the scrub.
     bias_drift, power_drift, misfit
         Change in a day of each meter's bias, of each section's ln β (relative), and of the
         profile's logits beyond what the balances explain.
@@ -98,20 +100,19 @@ class Disturbances:
         How often each meter's bias changes at once.
     strength_drift, feed_drift
         Factors on the drift that each `InputSeries` shows by itself.
-    announced_jumps, unannounced_jumps
-        Factors on its rate of jumps: those that come with their assay, as a new lot may, and those
-        that come at any time and are found by the next assay.
+    jumps
+        A factor on its rate of jumps, for those that come unannounced, between two of its assays.
     """
 
     meter_noise: float = 0.003
+    move: float = 0.002
     bias_drift: float = 0.001
     power_drift: float = 0.003
     misfit: float = 0.02
     meter_jumps_per_day: float = 0.005
     strength_drift: float = 1.0
     feed_drift: float = 1.0
-    announced_jumps: float = 0.5
-    unannounced_jumps: float = 0.5
+    jumps: float = 0.5
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,8 @@ class TwinModel:
         The columns that stated their own standard deviations.
     mistyped
         The share of assays that have nothing to do with the plant.
-    known_bias
-        The meters' biases that the user gave, as ln(reading / true flow), by column.
+    usual_bias, known_meters
+        Each meter's ln(reading / true flow), about which it drifts; and those that the user gave.
     fitted_until
         The end of the log that was fitted, in milliseconds since 1970. Later assays still refine
         the fixed parameters as the filter meets them.
@@ -148,7 +149,8 @@ class TwinModel:
     readings: tuple[str, ...]
     mistyped: float
     disturbances: Disturbances
-    known_bias: dict[str, float]
+    usual_bias: dict[str, float]
+    known_meters: tuple[str, ...]
     fitted_until: int
     misfit: str = ""
 

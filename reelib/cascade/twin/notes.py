@@ -33,7 +33,7 @@ def doubts(present: Present) -> list[str]:
 def alarms(present: Present, log: pd.DataFrame) -> tuple[list[str], bool]:
     """The assays that disagree with the twin now, and whether that undoes a promise of purity.
 
-    It does if a product is less pure than expected, or if the filter has stopped following an assay.
+    It does if a product is less pure than expected, or the filter no longer follows an assay.
     """
     aqueous, organic = present.filter.model.layout.products
     notes, grave = [], False

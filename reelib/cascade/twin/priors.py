@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from reelib.cascade.case import beta_columns
-from reelib.cascade.twin.history import HOUR, STRENGTHS, TRACE, History, Measurements
+from reelib.cascade.case import beta_columns, export_fraction
+from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, TRACE, History, Measurements
 from reelib.cascade.twin.model import InputSeries, Layout
 
 # Mean and standard deviation. All are assumed, and wide enough for the data to overrule.
@@ -30,6 +30,7 @@ STAGE_OFFSET_SD = 0.6  # of a stage's logit of efficiency, as the scale of a Stu
 # Measured medians in P507: the `equilibria` of the book's outside checks. Other pairs start at 2.
 _BETAS = {"beta_Ce_La": 2.5, "beta_Pr_Ce": 2.44, "beta_Nd_Pr": 1.39}
 _LOG_LOG_BETA_SD = {"measured": 0.35, "other": 0.6}
+LARGEST_BIAS = 0.15  # of both meters at once; more is taken for a mistake in describing the plant
 _STEP_MINUTES = (4, 20, 60, 120, 240)  # each divides a shift
 _LEAST_STEPS = 120
 _MAD_TO_SD = 1.4826
@@ -89,6 +90,35 @@ def step_minutes(history: History) -> int:
     """The filter's longest step: four hours, or less for a log of under a few weeks."""
     minutes = 60 * (history.end - history.start) / HOUR / _LEAST_STEPS
     return max(step for step in _STEP_MINUTES if step <= max(minutes, _STEP_MINUTES[0]))
+
+
+def usual_bias(
+    layout: Layout, history: History, inputs: Mapping[str, InputSeries], known: Known
+) -> dict[str, float]:
+    """The biases with which the log's flows export, on the whole, what its feed brings.
+
+    A cascade cannot do otherwise for long. The organic and scrub meters share the difference.
+    """
+    bias = {name: float(np.log1p(known.meter_bias.get(name, 0.0))) for name in FLOWS}
+    flows = history.mean_flows(np.array([history.start]), np.array([history.end]))[0]
+    strengths = [
+        inputs[name].usual - bias[flow] for name, flow in zip(STRENGTHS, FLOWS, strict=True)
+    ]
+    feed, extractant, scrub = flows * np.exp(strengths) / (1, 1, 3)
+    shares = {element: np.exp(inputs[f"feed_{element}"].usual) for element in layout.elements}
+    extracted = sum(shares[element] for element in layout.extracted) / sum(shares.values())
+    export = export_fraction(extractant / feed, scrub / feed, layout.feed_mode)
+    excess = (export - extracted) * feed / (extractant + scrub)
+    if not abs(excess) < LARGEST_BIAS:
+        raise ValueError(
+            f"by the log's flows and strengths, the organic takes {export:.2f} of the feed, but "
+            f"{'+'.join(layout.extracted)} is {extracted:.2f} of it; check feed_mode, "
+            "extracted, and the units of the flows and strengths"
+        )
+    unknown = [name for name in FLOWS[1:] if name not in known.meter_bias]
+    for name in unknown:
+        bias[name] = float((1 if name == "organic_l_min" else -1) * 2 * excess / len(unknown))
+    return bias
 
 
 def meter_noise(history: History) -> float:

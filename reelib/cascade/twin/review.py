@@ -16,14 +16,18 @@ from reelib.io.assays import read_assays
 # In standard deviations. Each miss is clipped, so that one or two slips raise no alarm and three
 # in a row do. Siegmund's formula gives one false alarm in about 50,000 sound assays.
 CUSUM_ALLOWANCE, CUSUM_ALARM, CUSUM_CLIP = 1.0, 5.0, 3.0
-# Both assumed. A sound twin's forecasts miss by 0.5 to 0.8 times the change between two assays.
-MOST_SET_ASIDE, WORST_FORECAST = 0.15, 1.1
+MOST_SET_ASIDE = 0.15  # assumed: no laboratory mistypes more
+MOST_HOURS_IN_A_STAGE = 24  # of feed; a mixer-settler holds a few
 FIRST_ASSAYS = 3
 WEAK = 0.9  # of the median stage's efficiency
 
 
 def assay_interval(
-    logits: np.ndarray, sd: np.ndarray, absolute: np.ndarray, relative: np.ndarray, coverage: float
+    logits: np.ndarray,
+    sd: np.ndarray,
+    absolute: np.ndarray,
+    relative: np.ndarray | float,
+    coverage: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The range of a new assay: the estimate's own and the noise's, added in quadrature."""
     z, shares = ndtri((1 + coverage) / 2), expit(logits)
@@ -167,24 +171,27 @@ def check_numbering(history: History, assayed: Quantities, layout: Layout) -> No
     )
     if shares and shares[0][1] > shares[-1][1] + 0.2:
         raise ValueError(
-            f"{shares[0][2]} is richer in {'+'.join(layout.extracted)} than {shares[-1][2]}; number "
-            "the stages from the end that the aqueous product leaves, and let each assay count the "
-            "extracted elements"
+            f"{shares[0][2]} is richer in {'+'.join(layout.extracted)} than {shares[-1][2]}; "
+            "number the stages from the end that the aqueous product leaves, and let each assay "
+            "count the extracted elements"
         )
 
 
-def misfit(history: History, innovations: Innovations) -> str:
+def misfit(model: TwinModel, history: History, innovations: Innovations) -> str:
     """Why the balances do not describe the log, or "" if they do."""
     measured, ratios = history.measurements, []
     for source in range(len(history.columns.assays)):
-        mine = (measured.source == source) & (measured.side == 0)
+        mine = (measured.source == source) & (measured.side == 0) & ~innovations.suspect
         values, expected = measured.value[mine], expit(innovations.expected[mine])
-        if len(values) >= 10 and (change := np.median(np.abs(np.diff(values)))) > 0:
-            ratios.append(np.median(np.abs(values - expected)) / change)
+        if len(values) >= 10 and (change := np.abs(np.diff(values)).mean()) > 0:
+            ratios.append(np.abs(values - expected)[FIRST_ASSAYS:].mean() / change)
     set_aside = innovations.suspect[history.is_assay].mean()
     if set_aside > MOST_SET_ASIDE:
         fault = f"It had to set aside {100 * set_aside:.0f} % of the assays"
-    elif ratios and np.mean(ratios) > WORST_FORECAST:
+    elif model.holdup_hours > MOST_HOURS_IN_A_STAGE * model.layout.n_stages:
+        fault = "The profile did not move as the flows say that it should"
+    # A sound twin misses by 0.5 to 0.8 times the change between assays; a short log gets leeway.
+    elif ratios and np.mean(ratios) > 1 + 2 / np.sqrt(history.is_assay.sum()):
         fault = "Its forecasts were worse than taking the last assay"
     else:
         return ""

@@ -26,11 +26,12 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
         report.answer("The twin does not fit this log, so do not act on it.", row.note)
         return
     if not row.feasible:
-        setting = f"The purity cannot be promised. The best flows are {organic} of organic and {scrub} of scrub"
+        best = f"{organic} of organic and {scrub} of scrub"
+        setting = f"The purity cannot be promised. The best flows are {best}"
 
     ends = zip(("organic", "scrub"), limits.low, limits.high, strict=True)
     ranges = [
-        f"{name} {_flow(plant, name, low)} to {_flow(plant, name, high)}"
+        f"{_flow(plant, name, low)} to {_flow(plant, name, high)} of {name}"
         for name, low, high in ends
     ]
     defaulted = None in (given.organic_l_min_limits, given.scrub_l_min_limits)
@@ -47,7 +48,7 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
             else ""
         ),
         f"The flows are meter readings, to hold for {given.shift_hours:g} hours. Then run this job "
-        "again with the new assays: no fixed flows hold a cascade for long. They were kept within "
+        "again with the new assays: no fixed flows hold a cascade for long. The limits were "
         f"{' and '.join(ranges)}."
         + (
             " A pump without limits stays within what the log has seen; to widen that, give "
@@ -88,8 +89,14 @@ def _state(plant: Followed, given: Parameters) -> str:
     at_risk = np.minimum(1 - forecast[f"{aqueous}_high"], forecast[f"{organic}_low"]) < given.purity
     hours = (forecast.time[at_risk].min() if at_risk.any() else plant.now + OUTLOOK) - plant.now
     safe_hours = min(hours / pd.Timedelta(hours=1), row.hours_left)
-    sure = f"very likely for {_duration(safe_hours)}" if safe_hours >= 1 else "but only just"
-    return f"On specification. If nothing changes, it should stay so for {likely} ({sure})."
+    if safe_hours < 1:
+        return (
+            f"On specification, but only just. If nothing changes, the best guess is {likely} more."
+        )
+    return (
+        f"On specification. If nothing changes, it will very likely stay so for "
+        f"{_duration(safe_hours)}; the best guess is {likely}."
+    )
 
 
 def _duration(hours: float) -> str:

@@ -92,7 +92,7 @@ def show_suspects(plant: Followed, report: Report[Parameters]) -> None:
     else:
         report.say("No assay was set aside.")
     if len(others := plant.twin.suspect_inputs(plant.log)[::-1]):
-        caption = "Flows, strengths and feed assays that were set aside, in L/min, mol/L or mole fractions."
+        caption = "Other values that were set aside, in L/min, mol/L or mole fractions."
         report.table(others, caption, most=30, formats={"time": _MINUTE})
     if len(periods := plant.twin.disagreements(plant.log)[::-1]):
         table = periods.assign(ongoing=periods.ongoing.map({True: "yes", False: "no"}))

@@ -18,7 +18,7 @@ class Parameters(parameters.JobParameters):
         "advice.csv": "The flows to set, with the plant's state and the conditions.",
         "profiles.csv": "Every stage and phase through the log, with the range of a new assay.",
         "forecast.csv": "The same for the flows of your plan.",
-        "model.reelib": "The twin. Give it as `model` to carry on from a longer log.",
+        "model.reelib": "The twin. Give it as the parameter model, to carry on from a longer log.",
     }
 
     log: tuple[str, ...] = parameters.files(

@@ -101,7 +101,8 @@ def plan_outcome(plant: Followed, given: Parameters) -> str:
     aqueous, organic = plant.twin.model_.layout.products
     likely = np.minimum(1 - forecast[f"{aqueous}_predicted"], forecast[f"{organic}_predicted"])
     at_worst = np.minimum(1 - forecast[f"{aqueous}_high"], forecast[f"{organic}_low"])
-    text = f"On your plan, the less pure product is at {per_cent(likely.iloc[-1])} by {forecast.time.iloc[-1]:%Y-%m-%d %H:%M}"
+    end = f"{per_cent(likely.iloc[-1])} by {forecast.time.iloc[-1]:%Y-%m-%d %H:%M}"
+    text = f"On your plan, the less pure product is at {end}"
     for purities, words in ((likely, "is likely to be"), (at_worst, "could be")):
         if (off := purities < given.purity).any():
             first = forecast.time[off].iloc[0]
