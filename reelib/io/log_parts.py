@@ -32,6 +32,7 @@ class Part:
     measures: list[Measure]
     is_wide: bool
     has_zone: bool
+    is_from_photos: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class PartReader:
         measured = [j for j, header in enumerate(text) if self._is_measured(header)]
         usual = sources.usual_marks(text, measured, body.grid.separator)
         renaming = self.renaming
-        if photo_readings.targets(text):
+        is_from_photos = bool(photo_readings.targets(text))
+        if is_from_photos:
             time = sources.find_time(text, renaming.recognise(list(text)))
             text, queries = photo_readings.as_assays(text, time, renaming, usual)
             self._query(queries)
@@ -64,7 +66,7 @@ class PartReader:
         source = Source(self.file, usual, False, body.grid.hides_formats)
         reader = replace(self, renaming=renaming)
         parts = [reader._part(block, source) for block in _side_by_side(text) if len(block)]
-        return [part for part in parts if part]
+        return [replace(part, is_from_photos=is_from_photos) for part in parts if part]
 
     def _is_measured(self, header: str) -> bool:
         role = long_tables.role(header, self.renaming)

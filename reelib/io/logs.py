@@ -11,6 +11,7 @@ from reelib.io import columns as names
 from reelib.io import compositions, feeds, joins, layout, missing, sources
 from reelib.io.account import Account, listed
 from reelib.io.assays import join_bounds
+from reelib.io.elements import ELEMENTS
 from reelib.io.files import naming, split_sheet
 from reelib.io.log_parts import Part, PartReader
 from reelib.io.queries import implausible
@@ -108,6 +109,7 @@ def open_log(
     for path in _paths(files):
         parts += _read_file(path, renaming, encoding, numeric, account)
     table = joins.join(_in_standard_units(parts, account))
+    _check_photo_shares(parts, table)
     table = compositions.with_strengths(table, hold="time" in table)
     if "loading_mol_l" in table:
         table = table.drop(columns=names.SAPONIFICATION, errors="ignore")
@@ -128,6 +130,21 @@ def _without_hours(parts: list[Part]) -> list[str]:
         return []
     daily = [file for file in is_daily if is_daily[file]]
     return [f"{file}: its dates have no time of day, and are taken as midnight." for file in daily]
+
+
+def _check_photo_shares(parts: list[Part], table: pd.DataFrame) -> None:
+    """A camera sees Pr and Nd but not La and Ce, so its "Nd %" may be a share of either total."""
+    fed = [element for element in ELEMENTS if f"feed_{element}" in table]
+    read = [(part.file, one.name) for part in parts if part.is_from_photos for one in part.measures]
+    for file, name in read:
+        assay = names.parse_assay(name)
+        if name in table and assay and len(assay.elements) == 1 and not assay.among and fed[2:]:
+            element = assay.elements[0]
+            raise ValueError(
+                f"{file}: with {', '.join(fed)} in the feed, the photos' {element} could be a share "
+                f"of Pr + Nd or of the total; say which in `columns`, as '{element} in PrNd (%)' or "
+                f"'{element} in {''.join(fed)} (%)', or in a column `among`"
+            )
 
 
 def _paths(files: str | Path | Sequence[str | Path]) -> list[str | Path]:

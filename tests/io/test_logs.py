@@ -366,6 +366,13 @@ def test_photos_of_one_sample_are_one_assay_with_its_own_error(log):
     assert named.table.aqueous_25_Nd_in_PrNd.tolist() == [0.61, 0.7]
 
 
+def test_photos_must_say_what_their_share_is_of_when_the_feed_has_more_elements(log):
+    with pytest.raises(ValueError, match="share of Pr . Nd or of the total"):
+        log(FEED, PHOTOS)
+    stated = log(FEED, PHOTOS, columns={"nd_percent": "Nd in LaCePrNd (%)"}).table
+    assert stated.filter(regex="^aqueous_25_Nd(_in_LaCePrNd)?$").dropna().size == 2
+
+
 def test_a_photo_and_an_assay_of_one_moment_keep_their_own_errors(log):
     table = log(f"time,aqueous_25_Nd\n{EIGHT},0.6\n", PHOTOS).table
     assert table.aqueous_25_Nd.tolist() == [0.6, 0.61, 0.7]

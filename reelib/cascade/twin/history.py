@@ -17,7 +17,7 @@ HOUR = 3_600_000  # times are whole milliseconds since 1970, so that equal momen
 MAX_YEARS = 20
 MAX_SPAN = MAX_YEARS * 8766 * HOUR
 TRACE = 1e-5  # stands for an element that the feed's assay did not find
-UNSTATED_SD = 0.01  # assumed, for a reading before any has stated its own
+UNSTATED_SD = 0.003  # assumed, for a laboratory's assay in a column of readings
 # Times a flow's 90th percentile; both assumed. A record above the first is a slip or a spike, and
 # no plant is run below the second.
 HIGHEST_FLOW, STOPPED = 5, 0.05
@@ -256,11 +256,11 @@ def _with_inputs_as_logarithms(
 
 
 def _read_stated_sd(log: pd.DataFrame, name: str) -> np.ndarray:
-    """A reading's own standard deviations. A row without one takes the last before it."""
+    """A reading's own standard deviations. A row without one is a laboratory's assay."""
     sd = numbers(log, [f"{name}_sd"])[:, 0]
     for row in np.flatnonzero(sd <= 0)[:1]:
         raise ValueError(f"row {log.index[row]}, column {name}_sd: {sd[row]:g} is not positive")
-    return pd.Series(sd).ffill().fillna(UNSTATED_SD).to_numpy()
+    return np.where(np.isnan(sd), UNSTATED_SD, sd)
 
 
 def _check_shares(found: Measurements, columns: Columns) -> None:
