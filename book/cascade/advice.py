@@ -207,7 +207,7 @@ kit.glue(met=met, excess=scores["median excess, %"].max() / 100)
 # records, and ask all of them for the same purity.
 
 # %%
-few = records[:30]
+few = records[:40]
 sound = plant.assay(few, ["aqueous_1", "aqueous_25", "aqueous_35", "organic_60"])
 tables = {
     "1% carried over": sound.assign(
