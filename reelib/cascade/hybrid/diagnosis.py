@@ -18,6 +18,7 @@ SURELY = 2
 # Against the median stage, ln(efficiency) is surely short, and by the first, in a weak stage. It
 # is surely short by less than the second in a sound one.
 WEAK_SHORTFALL, SOUND_SHORTFALL = 0.05, 0.1
+FALSE_ALARMS = 0.1  # the chance that some stage of a sound cascade is called weak
 # Whatever the other stages do, one outside this range is not sound.
 SOUND_EFFICIENCIES = (0.5, 1.3)
 # Residuals this share of the way to being suspects count towards calling their row unsteady.
@@ -70,9 +71,10 @@ class StageSeparations:
 
         least, most = np.log(SOUND_EFFICIENCIES)
         shortfall = min(np.median(self.log_mean), 0) - middle
-        weak = (shortfall > np.maximum(SURELY * sd, WEAK_SHORTFALL)) | (
-            middle + SURELY * sd < least
-        )
+        # Among many blocks, one would look weak by chance (Bonferroni's correction).
+        deviations = max(SURELY, -ndtri(FALSE_ALARMS / len(first)))
+        weak = shortfall > np.maximum(deviations * sd, WEAK_SHORTFALL)
+        weak |= middle + deviations * sd < least
         sound = (shortfall + SURELY * sd < SOUND_SHORTFALL) & (least < middle) & (middle < most)
         return pd.DataFrame(
             {

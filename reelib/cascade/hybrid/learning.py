@@ -67,6 +67,7 @@ def learn(
         exact_fit = _fitted(rows, noisy_meters=False)
         if fit.log_evidence() < exact_fit.log_evidence() + meters.NOISE_LOG_ODDS:
             fit = exact_fit
+    review.check_units(fit)
     best = _candidate(cases, fit)
     # Wrong physics can pass for meter noise, or bend the departures out of all sense. So while a
     # fit is in doubt, a plainer one is tried, and the one that predicts best is kept.

@@ -130,8 +130,11 @@ class NormalEquations:
         scales = np.outer(prior_sd, prior_sd)
         precision = self.matrix * scales + np.eye(len(prior_sd))
         factor, failed = lapack.dpotrf(precision, lower=True)
-        if failed:  # rounding, where a fit far from its data has enormous slopes
-            precision += 1e-10 * precision.diagonal().max() * np.eye(len(prior_sd))
+        if failed:
+            # A fit far from its data has enormous slopes, and rounding then loses the prior's part.
+            eigenvalues, eigenvectors = np.linalg.eigh(precision)
+            least = max(1, 1e-12 * eigenvalues.max())
+            precision = eigenvectors * eigenvalues.clip(least) @ eigenvectors.T
             factor, _ = lapack.dpotrf(precision, lower=True)
         lower, _ = lapack.dpotri(factor, lower=True)
         covariance = (lower + np.tril(lower, -1).T) * scales

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from reelib.cascade.case import beta_columns
 from reelib.cascade.hybrid import causes, diagnosis, products
@@ -12,6 +13,7 @@ from reelib.cascade.hybrid.diagnosis import SURELY, Diagnosis, StageSeparations
 from reelib.cascade.hybrid.estimate import POOR_FIT, Fit
 from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.steady import Solution
+from reelib.outliers import robust_scale
 
 # All these limits are assumed. A value surely outside the wide range is absurd. One outside the
 # narrow range is odd, and starts a search for a mistake in the cascade's description.
@@ -20,7 +22,8 @@ ABSURD_POWERS, ODD_POWERS = (0.5, 1.6), (0.8, 1.2)  # achieved ln β over stated
 ABSURD_SEPARATIONS, ODD_SEPARATIONS = (0.1, 1.6), (0.6, 1.1)  # of a block of stages
 ABSURD_MEDIAN_SEPARATION = 0.3
 ABSURD_METER_NOISE, ABSURD_METER_BIAS = 0.04, 0.1  # relative to the flows
-ABSURD_PRODUCT_ERROR = 0.02  # as a mole fraction, if also too large to verify the product
+ABSURD_COLUMN_ERROR = 0.05  # in mole fraction, for any one column
+PER_CENT_RATIOS = (50, 200)  # assayed over fitted, in a column that is really in per cent
 ODD_ERROR = 0.005  # on held-out assays, in mole fraction
 BLOCKS = 6
 # The meters cannot place the front if they make the error this many times that of the plant's fit.
@@ -134,11 +137,37 @@ def _misses(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:
         yield Symptom("it misses the assays by more than any laboratory's noise", absurd=True)
     if plant.data_range is not None:
         yield Symptom("most of what it misses has a pattern", absurd=False)
+    for name in _badly_missed(fit):
+        yield Symptom(f"it misses the assays in {name} by far", absurd=True)
     checks = plant.organic_product, plant.aqueous_product
     for name, check in zip(products.NAMES, checks, strict=True):
         if check.n_assays >= products.LEAST_ASSAYS and not check.verified:
-            absurd = check.log_error * np.hypot(check.knee, check.purest) > ABSURD_PRODUCT_ERROR
-            yield Symptom(f"it misses the assays of the {name} product", absurd)
+            yield Symptom(f"it misses the assays of the {name} product", absurd=False)
+
+
+def _badly_missed(fit: Fit) -> list[str]:
+    """The columns that the fit misses by far."""
+    misses = fit.rows.assays.exact - expit(fit.logits)
+    return [
+        name
+        for name, column in zip(fit.rows.assays.names, misses.T, strict=True)
+        if np.isfinite(column).sum() >= products.LEAST_ASSAYS
+        and robust_scale(column) > ABSURD_COLUMN_ERROR
+    ]
+
+
+def check_units(fit: Fit) -> None:
+    """Stop for a column of small per cents, which only the other columns can give away."""
+    for name in _badly_missed(fit):
+        column = fit.rows.assays.names.index(name)
+        assayed, fitted = fit.rows.assays.exact[:, column], expit(fit.logits[:, column])
+        large = assayed > ABSURD_COLUMN_ERROR
+        ratio = np.median(assayed[large] / (fitted[large] + 1e-300)) if large.any() else 0
+        if not fit.poor and PER_CENT_RATIOS[0] < ratio < PER_CENT_RATIOS[1]:
+            raise ValueError(
+                f"column {name}: its assays are about 100 times what the other columns imply; "
+                "give mole fractions from 0 to 1, or mark the column as per cent"
+            )
 
 
 def _betas(fit: Fit, plant: FittedPlant) -> Iterator[Symptom]:

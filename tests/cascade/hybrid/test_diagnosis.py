@@ -105,6 +105,13 @@ def test_an_impurity_floor_is_learned(floors, meter_noise):
     assert np.mean((low <= true) & (true <= high)) > 0.88
 
 
+def test_a_column_of_small_unmarked_per_cents_stops_the_fit():
+    cases = LONG.cases(40, seed=10)
+    assays = LONG.assay(cases, ["aqueous_15", "aqueous_30", "aqueous_45", *ENDS])
+    with pytest.raises(ValueError, match="column aqueous_1: .* per cent"):
+        HybridCascade().fit(cases, assays.assign(aqueous_1=100 * assays.aqueous_1.clip(0, 0.01)))
+
+
 def test_a_floor_that_the_assays_could_not_show_stays_in_the_doubt():
     cases = LONG.cases(200, seed=7)
     dirty = cases[LONG.assay(cases, ["aqueous_1"], noise=0).aqueous_1 > 0.004][:15]

@@ -19,7 +19,7 @@ from reelib.cascade.case import checked_points
 from reelib.cascade.hybrid import correction, features, intervals, meters, noise, products
 from reelib.cascade.hybrid.departures import Departures
 from reelib.cascade.hybrid.diagnosis import StageSeparations
-from reelib.cascade.hybrid.regression import Hyperprior, LinearModel, Prior
+from reelib.cascade.hybrid.regression import Hyperprior, LinearModel, NormalEquations, Prior
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import solve
 from reelib.io.assays import Assays, read_assays
@@ -157,6 +157,12 @@ def test_integrating_out_the_exports_matches_a_dense_solve(linear):
     assert_allclose(posterior.covariance, covariance[:5, :5])
     errors = model.export_variance(export_variance) * model.export_score(posterior.mean)
     assert_allclose(errors, mean[5:])
+
+
+def test_the_posterior_stays_finite_when_rounding_spoils_the_equations():
+    spoiled = NormalEquations(np.array([[1e18, 1e18], [1e18, 0.99e18]]), np.ones(2))
+    posterior = spoiled.posterior(np.ones(2))
+    assert np.isfinite(posterior.log_occam) and (posterior.sd <= 1).all()
 
 
 def log_likelihood(linear, prior_sd):
