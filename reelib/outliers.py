@@ -7,7 +7,6 @@
 | Is a point from the same normal cloud? | Hotelling's T² | `hotelling_ellipsoid` |
 | Is a colour off the surface that two solutes span? | regression residual | `Sheet` |
 | Which residuals are far larger than most? | robust z-score | `robust_scale`, `robust_outliers` |
-| Which value is far from the median? | Hampel's identifier | `hampel_outliers` |
 | Does the fit bend to meet one wrong assay? | deleted residual | `worst_deleted_residual` |
 
 The limits are assumed, not published. They are wide, since real errors have heavier tails than
@@ -198,14 +197,6 @@ def robust_outliers(
     """
     scale = np.maximum(robust_scale(residuals, quantile, axis), least_scale)
     return np.abs(np.asarray(residuals, dtype=float)) > deviations * scale
-
-
-def hampel_outliers(
-    values: np.ndarray, least_scale: ArrayLike = 0.0, deviations: float = OUTLIER_DEVIATIONS
-) -> np.ndarray:
-    """Which values are far from their column's median, in median absolute deviations × 1.48."""
-    residuals = values - np.nanmedian(values, axis=0)
-    return robust_outliers(residuals, least_scale, quantile=0.5, deviations=deviations)
 
 
 def deleted_residual_limit(n_samples: int) -> float:

@@ -54,8 +54,7 @@ def test_robust_scales_agree_with_scipy_and_ignore_wild_values():
     assert outliers.robust_scale(centred, 0.5) == pytest.approx(expected)
     values[:20, 0], values[20, 1] = 8, np.nan
     assert outliers.robust_scale(values) == pytest.approx([1, 10], rel=0.05)
-    for found in outliers.robust_outliers(values), outliers.hampel_outliers(values + 100):
-        assert np.argwhere(found).tolist() == [[row, 0] for row in range(20)]
+    assert np.argwhere(outliers.robust_outliers(values)).tolist() == [[row, 0] for row in range(20)]
     assert not outliers.robust_outliers(values, least_scale=2).any()
 
 
