@@ -9,150 +9,168 @@
 # %% [markdown]
 # # The hybrid model
 #
-# Must a model of a cascade learn everything from assays? No. The balances are known exactly, and
-# only the plant's departures from the ideal need learning. On the virtual plant, `HybridCascade`
-# predicts the paper's ten outputs with a simulated RMSE of {glue:text}`hybrid:.5f`, where
-# SAE-MBDFFN has {glue:text}`network:.3f`: {glue:text}`ratio:.0f` times smaller. It does well from
-# 50 rows, carries over to another ore, and gives every stage and element.
+# Must a model of a cascade learn everything from assays? No. The balances are known, and only the
+# ways in which a plant's stages fall short of the ideal need learning. `HybridCascade` does that.
+# On a simulated plant whose chemistry it does not share, it predicts the paper's ten outputs with
+# an RMSE of {glue:text}`hybrid:.5f` in mole fraction, where SAE-MBDFFN has
+# {glue:text}`network:.4f`: an error {glue:text}`ratio:.0f` times smaller. It does well from 50
+# rows, carries over to another ore, and gives every stage and element.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-seeds = 5
+rerun_in = ""  # a folder in which to repeat the recorded runs, which takes some minutes
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
-import seaborn as sns
-from sklearn.dummy import DummyRegressor
 
+import studies.cascade
+import studies.hybrid
 from book import kit
 from reelib import plots
-from reelib.cascade import SAEMBDFFN, HybridCascade, VirtualPlant, simulate
+from reelib.cascade import HybridCascade, VirtualPlant, simulate
 from reelib.metrics import rmse
-from reelib.virtual.steady_plant import ASSAYS, MOUNTAIN_PASS
+from reelib.virtual import RunningPlant
+from reelib.virtual.steady_plant import ASSAYS
 
 kit.start()
-seeds, epochs, sizes = (1, 2, [50, 1000]) if quick else (seeds, 300, [15, 50, 200, 1000])
+rows, all_rows = (20, 60) if quick else (200, 1000)
+study, rivals = studies.hybrid.STUDY.rerun(rerun_in), studies.cascade.STUDY.rerun(rerun_in)
 
 # %% [markdown]
 # ## The naive try
 #
-# We have a rigorous solver, so why fit anything? Give it the test rows of
-# [the paper's data set](plant-data.ipynb), as they are.
+# A fair test needs a plant that does not follow the model's own equations. `RunningPlant` works out
+# each stage from the reaction itself, by the law of mass action, so its flows of rare earth and its
+# acidity change from stage to stage. We run it to a steady state at the operating points of
+# [the paper's data set](plant-data.ipynb), and add a laboratory's noise of 0.002 to the training
+# assays.
 
 # %%
-plant = VirtualPlant()
-data = plant.paper_data()
-ideal = simulate(data.X_test).table(ASSAYS, plant.extracted)
-kit.say(f"The ideal cascade's RMSE is {rmse(data.y_test, ideal):.4f} (simulated).")
+plant, data = RunningPlant(n_stages=60), VirtualPlant().paper_data(seed=0)
+X, X_test = data.X_train[:rows], data.X_test[:rows]
+y = studies.hybrid.assayed(plant.profiles(X).table(ASSAYS, plant.extracted), seed=[0, 3])
+true_profiles = plant.profiles(X_test)
+y_test = true_profiles.table(ASSAYS, plant.extracted)
 
 # %% [markdown]
-# That is a respectable error for a model that has seen no data, and it is still several times the
-# assays' noise of 0.002. The cause is that real stages fall short of equilibrium. Each one
-# separates a little less than the theory says, so the front between LaCe and PrNd settles a stage
-# or two from where the ideal cascade puts it. The balances are right; the stages are not.
+# We have a rigorous solver, so why fit anything? Give it the test rows as they are.
+
+# %%
+ideal = simulate(X_test).table(ASSAYS, plant.extracted)
+kit.say(f"The ideal cascade's RMSE is {rmse(y_test, ideal):.3f} (simulated).")
+
+# %% [markdown]
+# That is many times the assays' noise. Real stages fall short of equilibrium, and each separates a
+# little less than the theory says. So the front between LaCe and PrNd settles a stage or two from
+# where the ideal cascade puts it. The balances are right; the stages are not.
 #
 # ## What the model fits
 #
-# So keep the balances, and let each stage $j$ depart from the ideal in three ways. Its separation
-# factors are raised to a power $p$, its organic phase goes only a share $E$ of the way to
-# equilibrium (the Murphree efficiency), and the flow that circulates through it is scaled by a
-# loading $g$:
+# So keep the balances, and let each stage $j$ depart from the ideal in three ways:
 #
 # $$
 # \beta_{j} = \beta^{\,p_j}, \qquad y_j = y_{j-1} + E_j\,(y^*_j - y_{j-1}), \qquad S_j = g_j S .
 # $$
 #
-# Here $y^*_j$ is the organic phase in equilibrium with the stage's aqueous phase. Above the feed
-# the loading scales the scrub $W$ in place of the extractant $S$, so the net flows stay as they
-# are. Each of $\ln p$, $\operatorname{logit} E$ and $\ln g$ is a weighted sum of plain features:
-# the stage's position, its side of the feed, the flows, the separation factors and the local
-# composition. Each stage also has offsets of its own, for a worn mixer.
+# - The power $p_j$ strengthens or weakens each separation factor $\beta$.
+# - The Murphree efficiency $E_j$ is how far the organic phase gets from what it was, $y_{j-1}$, to
+#   equilibrium with the stage's aqueous phase, $y^*_j$.
+# - The loading $g_j$ scales the extractant's flow of rare earth, $S$. Above the feed it scales the
+#   scrub instead. The products' flows stay as they are.
 #
-# That makes about 250 weights, most of which a given plant does not need. They come in groups, such
-# as "efficiency against flow". Each group has a normal prior around zero, and the data set its
-# width by the evidence, so a group that explains nothing shrinks away. The solver gives exact
-# slopes for the stages' settings, and a handful of Gauss-Newton steps finds the weights.
+# We don't know what laws $p$, $E$ and $g$ follow. So each depends on a weighted sum of things that
+# might matter: where the stage is, the flows, the separation factors, and what the stage holds.
+# Each stage also has weights of its own, for a worn mixer. Fitting means adjusting the weights
+# until the solved cascade meets the assays.
 #
-# Last, a Gaussian process looks for a pattern in what is left. It is kept only if it finds one,
-# which [the next chapter](records.ipynb) puts to use.
+# That makes several hundred weights, and a given plant needs few of them. If all were free, they
+# would fit the assays' noise. So they come in groups, such as "efficiency against flow", and each
+# group is held towards zero. How firmly is decided by the assays: a group that explains nothing is
+# held hard, and one that explains much is let go. Statisticians call this automatic relevance
+# determination.
 
 # %%
-hybrid = HybridCascade(n_stages=60, extracted=("Pr", "Nd")).fit(data.X_train, data.y_train)
-kit.say(f"It puts the assays' noise at {hybrid.noise_.mean():.4f}; the truth is 0.002.")
+hybrid = HybridCascade(n_stages=60, extracted=("Pr", "Nd")).fit(X, y)
+error = rmse(y_test, hybrid.predict(X_test))
+kit.say(f"From {rows} rows, the RMSE is {error:.4f} (simulated).")
+kit.say(hybrid.diagnosis_.message)
 
 # %% [markdown]
+# The second number is the model's own verdict, from assays that it left out of its fit. It is the
+# larger because it includes those assays' noise. The first is against the plant's true values,
+# which on a real plant nobody has. An error below the noise of one assay is no paradox: the model
+# averages thousands of them.
+#
 # ## Against the network
 #
-# Each seed draws a fresh data set and trains both models on it. Besides the usual test rows, we ask
-# about an ore that neither has seen: Mountain Pass in place of Araxá, with more lanthanum and less
-# PrNd. The network would refuse some of those rows, so `refuse=False` makes it answer.
+# One data set could be a lucky one, so the comparison is recorded over several. The paper's network
+# and a Gaussian process both learn from the data alone, and get all 1,000 rows. Look for how many
+# rows the hybrid needs to pass them.
 
 # %% tags=["hide-input"]
-runs, covered = [], []
-for seed in range(seeds):
-    X, y, X_test, _, unlabelled = plant.paper_data(seed)
-    network = SAEMBDFFN(epochs=epochs, random_state=seed, refuse=False)
-    fitted = {size: HybridCascade().fit(X[:size], y[:size]) for size in sizes}
-    predictors = {
-        ("mean predictor", 1000): DummyRegressor().fit(X, y).predict,
-        ("SAE-MBDFFN", 1000): network.fit(X, y, unlabelled).predict,
-        ("ideal cascade", 0): lambda cases: simulate(cases).table(ASSAYS, plant.extracted),
-    } | {("HybridCascade", size): model.predict for size, model in fitted.items()}
-    ores = {"Same ore": X_test, "New ore": VirtualPlant(ore=MOUNTAIN_PASS).cases(200, 100 + seed)}
-    for ore, cases in ores.items():
-        truth, assays = plant.assay(cases, noise=0), plant.assay(cases, seed=200 + seed)
-        runs += [(*key, ore, rmse(truth, predict(cases))) for key, predict in predictors.items()]
-        for size in (50, 1000):
-            low, high = fitted[size].predict_interval(cases, coverage=0.9)
-            covered.append((size, ore, 100 * np.mean((low <= assays) & (assays <= high))))
-runs = pd.DataFrame(runs, columns=["Model", "Training rows", "Ore", "RMSE"])
+sizes = studies.hybrid.ROWS["mass action"]
+ours = study.scores("RMSE", [f"mass action, {n} rows" for n in sizes]).set_axis(sizes, axis=1)
+names = ["SAE-MBDFFN", "Gaussian process"]
+theirs = rivals.scores("RMSE", [f"{name}, mass action" for name in names]).set_axis(names, axis=1)
 
-# %% tags=["hide-input"]
-shown = runs[runs["Training rows"].isin([0, 50, 1000])]
-spread = shown.groupby(["Model", "Training rows", "Ore"], sort=False).RMSE.agg(["mean", "std"])
-text = spread["mean"].map("{:.5f}".format) + " ± " + spread["std"].map("{:.5f}".format)
-caption = f"RMSE in mole fraction, mean ± standard deviation over {seeds} data sets (simulated)."
-kit.table(text.unstack(sort=False).reset_index(), caption, index=False)
-
-# %% tags=["remove-cell"]
-mean = runs.groupby(["Model", "Training rows", "Ore"]).RMSE.mean()
-ours, theirs = mean["HybridCascade", 1000], mean["SAE-MBDFFN", 1000]
-kit.glue(hybrid=ours["Same ore"], network=theirs["Same ore"], ratio=(theirs / ours)["Same ore"])
-assert quick or (theirs / ours).min() > 30
-assert quick or theirs["New ore"] > 1.1 * theirs["Same ore"] and ours["New ore"] < 0.001
-assert quick or mean["HybridCascade", 15].max() < theirs.min() / 3
-
-# %% [markdown]
-# The network gets worse on the new ore, because it has only learned what the old one looked like.
-# The hybrid has learned what the *stages* are like, and they are the same stages. For that reason
-# it also needs few rows: with 15 it is already far ahead of the network with 1,000.
-
-# %% tags=["hide-input"]
-same = runs[runs.Ore == "Same ore"]
-curve = same[same.Model == "HybridCascade"]
-ax = sns.lineplot(curve, x="Training rows", y="RMSE", marker="o", errorbar="sd")
-ax.text(sizes[1] * 1.1, mean["HybridCascade", 50, "Same ore"], "HybridCascade", va="bottom")
-levels, right = same.groupby("Model").RMSE.mean(), {"ha": "right", "va": "center"}
-higher = levels[["SAE-MBDFFN", "ideal cascade"]].max()
-for name, label in [("SAE-MBDFFN", "SAE-MBDFFN, 1,000 rows"), ("ideal cascade", "ideal cascade")]:
-    ax.axhline(levels[name], color=plots.COLORS[name])
-    ax.text(1000, levels[name] * (1.3 if levels[name] == higher else 0.75), label, **right)
-ax.axhline(0.002, color=plots.GREY, linestyle=":")
-ax.text(1000, 0.0026, "noise of one assay", **right)
-ax.set(xscale="log", yscale="log", ylabel="RMSE, mole fraction", ylim=(1e-4, 0.03))
-ax.set_xticks(sizes, map(str, sizes))
+_, ax = plt.subplots()
+blue = plots.COLORS["HybridCascade"]
+ax.plot(sizes, ours.mean(), "o-", color=blue, label="HybridCascade")
+ax.fill_between(sizes, ours.min(), ours.max(), color=blue, alpha=0.2, linewidth=0)
+for name, color in zip(names, [plots.RED, plots.GREEN], strict=True):
+    ax.axhline(theirs[name].mean(), color=color, label=f"{name}, 1,000 rows")
+ax.axhline(0.002, color=plots.GREY, linestyle=":", label="noise of one assay")
+ax.set(xscale="log", yscale="log", xlabel="Training rows", ylabel="RMSE, mole fraction")
+ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
+ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 kit.figure(
-    "Error against the number of assayed rows, with its spread over data sets (simulated).",
-    "The hybrid model's error falls steadily with more rows, and lies far below the level lines "
-    "of the paper's network and the ideal cascade.",
+    f"Error on the mass-action plant: the mean of {len(ours)} data sets, with the hybrid's range "
+    "(simulated).",
+    "The hybrid's error falls steadily with more rows. It passes the level lines of the network "
+    "and the Gaussian process within a few dozen rows.",
 )
 
+# %% tags=["remove-cell"]
+if not quick:
+    study.check("mass action, 200 rows", seed=0, rmse=error)
+network = theirs["SAE-MBDFFN"].mean()
+kit.glue(hybrid=ours[1000].mean(), network=network, ratio=network / ours[1000].mean())
+assert ours[50].max() < theirs.min(axis=None) / 2
+assert quick or rmse(y_test, ideal) > 5 * 0.002
+
 # %% [markdown]
-# An error below the noise of one assay is no paradox. The model averages thousands of assays into a
-# few dozen effective weights, and we score it against the plant's true values. On a real plant
-# nobody has those, and the best that you could measure is the assays' own noise.
+# With 50 rows it is well ahead of both. They must learn the balances from examples, and it knows
+# them already.
+#
+# ## Other plants, and another ore
+#
+# A model can suit one plant by chance. Here are four, which differ in form:
+#
+# - **usual** is the book's `VirtualPlant`. It departs from the ideal in much the ways that the
+#   model allows, so it flatters the model.
+# - **uneven** has a different efficiency in every stage, and a hot spot.
+# - **composition** has separation factors and a loading that follow what each stage holds.
+# - **mass action** is the plant above.
+#
+# Each fit is also asked about a much leaner ore, with 8% of PrNd where it was trained on 22%.
+
+# %% tags=["hide-input"]
+arms = {f"{name}, {n} rows": (name, n) for name in studies.hybrid.PLANTS for n in (50, 1000)}
+table = pd.DataFrame(arms.values(), list(arms), ["Plant", "Rows"])
+for title, measure in {"Same ore": "RMSE", "Lean ore": "RMSE_lean"}.items():
+    runs = study.scores(measure, list(arms))
+    table[title] = runs.mean().map("{:.5f}".format) + " ± " + runs.std().map("{:.5f}".format)
+    assert runs.mean().max() < network / 2
+caption = f"RMSE in mole fraction: mean ± standard deviation of {len(ours)} data sets (simulated)."
+kit.table(table, caption, index=False)
+
+# %% [markdown]
+# The lean ore can cost some accuracy, since its stages hold mixtures that training never showed.
+# But the model has learned what the *stages* are like, and they are the same stages.
+#
+# These tests are not blind. The model's features were chosen on other rows of the usual and the
+# mass-action plant, and on plants much like the other two.
 #
 # ## The whole profile
 #
@@ -160,68 +178,64 @@ kit.figure(
 # other 55 stages, and each element. Look for any gap between the dots and the lines.
 
 # %% tags=["hide-input"]
-case = data.X_test[:1]
-ax = plots.profile(hybrid.predict_profile(case))
-truth = plant.profiles(case)
-for i, element in enumerate(truth.elements):
-    ax.plot(range(1, 61, 2), truth.aqueous[0, ::2, i], "o", ms=3.5, color=plots.COLORS[element])
+ax = plots.profile(hybrid.predict_profile(X_test[:1]))
+for i, element in enumerate(true_profiles.elements):
+    dots = true_profiles.aqueous[0, ::2, i]
+    ax.plot(range(1, 61, 2), dots, "o", ms=3.5, color=plots.COLORS[element])
 for stage in (15, 25, 30, 35, 45):
     ax.axvline(stage, color=plots.GREY, linewidth=0.8, linestyle=":")
 kit.figure(
     "A test case: the hybrid model (lines) and the truth (dots). Dotted lines mark the "
     "stages assayed in training (simulated).",
-    "Four curves, one for each element, run through the true values along all sixty stages.",
+    "Four curves, one for each element, follow the true values along the sixty stages.",
 )
 
 # %% [markdown]
-# The ends of the profile are the products. `predict_purity` gives both purities, but treat them
-# with care: an impurity of $10^{-6}$ is a long extrapolation from assays with noise of 0.002. They
-# count as verified (`hybrid.verified_`) only if the training table has `aqueous_1` and `organic_60`
-# columns, which the fit compares on a log scale.
-
-# %%
-cases = data.X_test[:4]
-ends = plant.assay(cases, ["organic_60", "aqueous_1"], noise=0)
-impurity = (1 - hybrid.predict_purity(cases)).set_axis(["Organic", "Aqueous"], axis=1)
-impurity = impurity.assign(
-    **{"Organic, true": 1 - ends.organic_60, "Aqueous, true": ends.aqueous_1}
-)
-kit.table(impurity.sort_index(axis=1), "Impurity of each product (simulated).", "{:.1e}", False)
-
-# %% [markdown]
+# The model is surest between the assayed stages. The ends of the profile are the products, and an
+# impurity of one part in a million is a long way to extrapolate from assays with noise of 0.002. So
+# `predict_purity` calls a purity verified only if the model was trained on that product's assays,
+# and predicts the ones that it left out. [The next chapter](records.ipynb) shows why that matters.
+#
 # ## How sure it is
 #
-# `predict_interval` gives the range that should hold a *new assay*, so it adds the assays' noise to
-# the doubt about the weights. Its shape comes from the training residuals, not from a normal curve.
-# A 90% interval should hold about 90% of fresh assays, and a little more where they are clipped
-# at 0 or 1.
+# `predict_interval` gives the range that should hold a *new assay*. It adds the assays' noise to
+# the doubt about the weights, and takes its shape from the errors on rows left out of the fit. A
+# 90% interval should hold about 90% of fresh assays, however few the training rows.
 
 # %% tags=["hide-input"]
-coverage = pd.DataFrame(covered, columns=["Training rows", "Ore", "share"])
-coverage = coverage.pivot_table("share", "Training rows", "Ore", sort=False)
-assert quick or coverage.stack().between(86, 96).all()
-caption = "Per cent of held-out assays inside their 90% interval (simulated)."
-kit.table(coverage.reset_index(), caption, "{:.1f}", index=False)
+covered = {
+    title: study.scores(measure, [f"mass action, {n} rows" for n in sizes]).mean().to_numpy()
+    for title, measure in {"Same ore": "covered", "Lean ore": "covered_lean"}.items()
+}
+caption = "Per cent of new assays inside their 90% interval, on the mass-action plant (simulated)."
+kit.table(pd.DataFrame({"Training rows": sizes} | covered), caption, "{:.0f}", index=False)
+assert covered["Same ore"].min() > 85
 
 # %% [markdown]
 # ## What it learned about the plant
 #
-# The virtual plant has worn mixers at stages 19, 20 and 33, and nobody told the model.
+# The book's `VirtualPlant` has worn mixers at stages 19, 20 and 33, and nobody tells the model.
 # `efficiencies` gives each stage's share of an ideal stage's separation, with a range and a
-# verdict. Compare the stages near the feed with those far from any assay.
+# verdict.
+
+# %%
+worn, X_worn = VirtualPlant(), data.X_train[:all_rows]
+stages = HybridCascade().fit(X_worn, data.y_train[:all_rows]).efficiencies()
+
+# %% [markdown]
+# Compare the stages near the feed with those far from any assay.
 
 # %% tags=["hide-input"]
-stages = hybrid.efficiencies()
 _, ax = plt.subplots()
 for verdict, color in [("weak", plots.RED), ("sound", plots.BLUE), ("cannot tell", plots.GREY)]:
     part = stages[stages.verdict == verdict]
     reach = [part.efficiency - part.low, part.high - part.efficiency]
     ax.errorbar(part["first"], part.efficiency, reach, fmt="o", ms=4, color=color, label=verdict)
-ax.plot(*zip(*plant.weak_stages.items(), strict=True), "x", color=plots.INK, label="worn mixer")
+ax.plot(*zip(*worn.weak_stages.items(), strict=True), "x", color=plots.INK, label="worn mixer")
 ax.set(xlabel="Stage", ylabel="Efficiency, share of the ideal")
 ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
 verdicts = stages.set_index("first").verdict
-assert verdicts[33] == "weak" and set(verdicts[[19, 20]]) == {"cannot tell"}
+assert quick or verdicts[33] == "weak" and set(verdicts[[19, 20]]) == {"cannot tell"}
 kit.figure(
     "Each stage's fitted efficiency with its 90% range. Crosses give the worn mixers' true "
     "efficiency (simulated).",
@@ -229,32 +243,38 @@ kit.figure(
 )
 
 # %% [markdown]
-# Stage 33 is caught, because the feed stage moves around it from row to row and lights it from both
-# sides. Stages 19 and 20 are not. The assays at 15 and 25 show that the stretch between them is
-# short of separation, but any of its stages could be the cause, and the model says that it cannot
-# tell. The remedy is to move a sampling point, which is the first exercise.
+# Stage 33 is caught, because the feed stage moves around it from row to row, and so shows it from
+# both sides. Stages 19 and 20 are not. The assays at 15 and 25 show that the stages between them
+# separate too little, but any of those could be the cause, and the model says that it cannot tell.
+# The remedy is to move a sampling point, which is the first exercise.
 #
 # ## Takeaway
 #
-# Fit the departures, not the process. The balances carry a few dozen assays to every stage, element
-# and ore. But this plant is kind to the model: its flows are exact, and it obeys the constant-flow
-# theory. [Real records are worse](records.ipynb).
+# Fit the departures, not the process. The balances carry a few dozen rows of assays to every stage,
+# element and ore. But these records were kind: the flows were exact, no assay was mistyped, and the
+# cascade was described rightly. [A plant's own records are worse](records.ipynb).
 #
 # ## Exercises
 #
-# **1.** Add assays at stages 18 and 20, and refit. Does the model now find the worn mixers?
+# **1.** Add assays at stages 18 and 20 of the worn plant, and refit. Does the model now find the
+# worn mixers?
 
 # %% tags=["hide-cell"]
-more = plant.assay(data.X_train, [*ASSAYS, "aqueous_18", "organic_18", "aqueous_20", "organic_20"])
-closer = HybridCascade().fit(data.X_train, more).efficiencies(width=2)
-kit.table(closer[7:12], "Pairs of stages from 15 to 24 (simulated).", "{:.2f}", index=False)
+more = worn.assay(X_worn, [*ASSAYS, "aqueous_18", "organic_18", "aqueous_20", "organic_20"])
+pairs = HybridCascade().fit(X_worn, more).efficiencies(width=2)[7:12]
+assert quick or pairs[pairs.verdict == "weak"]["first"].tolist() == [19]
+kit.say("Yes. Stages 19 and 20 now lie between two sampling points, and that pair alone is weak.")
+kit.table(pairs, "Pairs of stages from 15 to 24 (simulated).", "{:.2f}", index=False)
 
 # %% [markdown]
-# **2.** Sampling is costly. Train on `aqueous_25` and `aqueous_35` alone. How well are the other
-# eight outputs predicted?
+# **2.** Sampling is costly. Train on the mass-action plant's `aqueous_25` and `aqueous_35` alone.
+# How well are the other eight outputs predicted?
 
 # %% tags=["hide-cell"]
-two = HybridCascade().fit(data.X_train, data.y_train[["aqueous_25", "aqueous_35"]])
-rest = data.y_test.drop(columns=two.outputs_)
-predicted = two.predict_profile(data.X_test).table(rest.columns, plant.extracted)
-kit.say(f"RMSE on the eight outputs that it never saw: {rmse(rest, predicted):.4f} (simulated).")
+two = HybridCascade(diagnose=False).fit(X, y[["aqueous_25", "aqueous_35"]])
+rest = y_test.drop(columns=two.outputs_)
+unseen = rmse(rest, two.predict_profile(X_test).table(rest.columns, plant.extracted))
+kit.say(
+    f"Their RMSE is {unseen:.4f} in mole fraction, against {error:.4f} with all ten outputs "
+    f"assayed and {rmse(y_test, ideal):.3f} with none (simulated)."
+)
