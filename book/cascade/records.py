@@ -93,7 +93,7 @@ report("30% missing", "Bounds below 0.01")
 # %%
 nominal = {"beta_Ce_La": 4.0, "beta_Pr_Ce": 2.2, "beta_Nd_Pr": 1.4}
 fixed = VirtualPlant(betas={name: (beta, beta) for name, beta in nominal.items()})
-cases = fixed.cases(rows)
+cases = fixed.cases(rows // 2)
 model = HybridCascade().fit(cases.drop(columns=list(nominal)), fixed.assay(cases))
 betas = pd.DataFrame({"Nominal": nominal, "Fitted": model.betas_})
 kit.table(betas, "Separation factors from assays of PrNd alone (simulated).", "{:.2f}")
@@ -299,11 +299,11 @@ assert quick or causes == ["", "numbering", "stage count", "feed stage"]
 # ## Exercises
 #
 # **1.** Would meters 25 times better be enough to place the front? Repeat the trial with noise of
-# 0.02%.
+# 0.02%, on 100 rows.
 
 # %% tags=["hide-cell"]
-fine = HybridCascade().fit(plant.meter(X, noise=0.0002), y)
-error = rmse(truth, fine.predict(plant.meter(X_test, noise=0.0002, seed=1)))
+fine = HybridCascade(diagnose=False).fit(plant.meter(X[:100], noise=0.0002), y[:100])
+error = rmse(truth[:100], fine.predict(plant.meter(X_test[:100], noise=0.0002, seed=1)))
 assert quick or error > 5 * errors.Clean
 kit.say(
     f"No. The RMSE is still {error:.3f} in mole fraction, or {error / errors.Clean:.0f} times that "
