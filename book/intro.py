@@ -9,16 +9,23 @@
 # %% [markdown]
 # # Rare-Earth Solvent Extraction
 #
-# Plants separate rare earths in cascades of dozens of mixer-settlers, and wait hours for an assay
-# to learn what is in them. Two papers offer a short cut. One, SAE-MBDFFN {cite:p}`xu2024`, predicts
-# each stage's contents from the operating point. The other, MRAB-CNN {cite:p}`mrabcnn`, reads the
-# neodymium content from a photo.
+# Plants separate rare earths in a cascade: dozens of tanks, called mixer-settlers, through which an
+# oil and an acid solution flow in opposite directions. To learn what is in one tank, or stage, they
+# send a sample to the laboratory and wait hours for its analysis, the assay.
+#
+# Two papers offer a short cut. SAE-MBDFFN {cite:p}`xu2024` is a neural network that predicts each
+# stage's contents from the feed and the flows. MRAB-CNN {cite:p}`mrabcnn` is one that reads the
+# neodymium content of a sample from its photo.
 #
 # This book builds both in full and tests their claims. Then it does each job with physics in place
-# of a network, and joins the two: **photo, profile, advice**. Every chapter is a notebook that
-# runs, on top of a Python library, `reelib`, which you can run on your own plant's records.
+# of a network, and goes on to what a plant needs: to follow a running cascade from its log, and to
+# say which flows to set. Every chapter is a notebook that runs, on top of a Python library,
+# `reelib`, which you can run on your own plant's records.
 #
-# ## The main result
+# ## The main results
+#
+# Each pair of bars is a typical error (RMSE), so shorter is better. None of these data were made
+# with the equations of the model that they test.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink
@@ -29,47 +36,62 @@ import pandas as pd
 
 from book import kit
 from reelib import plots
+from studies import cascade, hybrid
 
 kit.start()
-results = pd.concat(map(pd.read_csv, sorted(kit.DATA.glob("outside/*.csv"))), ignore_index=True)
-errors = results[results.measure.str.startswith("RMSE")].groupby(["dataset", "model"]).value.first()
+outside = kit.outside_checks().set_index(["dataset", "model", "measure"]).value
+next_assay = outside["plant-d", :, "next assay, RMSE"]
+same_pixels = outside["bench-a", :, "RMSE on exactly decoded pixels"]
+network = cascade.STUDY.scores("RMSE", ["SAE-MBDFFN, mass action"]).mean().item()
+physics = hybrid.STUDY.scores("RMSE", ["mass action, 1000 rows"]).mean().item()
 panels = {
-    "plant-a": ("Stage contents from the operating point", "mole fraction"),
-    "bench-a": ("Nd content from a photo", "points of Nd per cent"),
+    "A running plant's next assay, in mole %": 100
+    * pd.Series({"The last assay": next_assay["last assay"], "CascadeTwin": next_assay.CascadeTwin}),
+    "A steady plant's stages, in mole %": 100
+    * pd.Series({"The paper's SAE-MBDFFN": network, "HybridCascade": physics}),
+    "Nd from a photo, in points of per cent": pd.Series(
+        {"The paper's MRAB-CNN": same_pixels["MRAB-CNN"], "ColorSensor": same_pixels.ColorSensor}
+    ),
 }
-models = {"plant-a": ["SAE-MBDFFN", "HybridCascade"], "bench-a": ["MRAB-CNN", "ColorSensor"]}
-_, axes = plt.subplots(2, figsize=(6, 3.6), gridspec_kw={"hspace": 0.15})
-for ax, (dataset, (title, unit)) in zip(axes, panels.items(), strict=True):
-    theirs, ours = models[dataset]
-    values = errors[dataset][[theirs, ours]]
-    labels = [f"The paper's\n{theirs}", f"This book's\n{ours}"]
-    bars = ax.barh(labels, values, color=[plots.COLORS[theirs], plots.COLORS[ours]], linewidth=0)
-    ratio = values[theirs] / values[ours]
-    ax.bar_label(
-        bars, [f"{values[theirs]:.2g}", f"{values[ours]:.2g}: {ratio:.0f} times smaller"], padding=4
-    )
+_, axes = plt.subplots(len(panels), figsize=(6, 4))
+for ax, (title, errors) in zip(axes, panels.items(), strict=True):
+    bars = ax.barh(errors.index, errors, color=[plots.GREY, plots.BLUE], linewidth=0)
+    ax.bar_label(bars, [f"{error:#.2g}" for error in errors], padding=4)
     ax.set_title(title, loc="left", fontweight="bold")
-    ax.set(xlabel=f"RMSE, {unit}", xlim=(0, 1.15 * values[theirs]), ylim=(1.6, -0.6))
+    ax.set(xlim=(0, 1.15 * errors.max()), ylim=(1.6, -0.6), xticks=[])
+    ax.spines["bottom"].set_visible(False)
     ax.grid(False)
-    assert ratio > 4
+    assert errors.iloc[1] < errors.iloc[0]
 kit.figure(
-    "Each paper's model against ours, on a plant and on photos simulated by other programs.",
-    "Two pairs of bars. In each, the error of this book's model is a small part of the paper's.",
+    "This book's models, in blue, against the usual choice or the paper's (all simulated).",
+    "Three pairs of bars. In each, the error of this book's model is the smaller.",
 )
+kit.glue(ridge=outside["ph-strips", "ColorSensor", "blue buffer: RMSE over a ridge's"])
 
 # %% [markdown]
 # A network has to learn the mass balances, or the optics, from a few costly assays. A model that
-# starts from them only has to learn how *this* plant or camera differs from the ideal. Joined in
-# [a control loop](control/loop.ipynb) on a simulated plant with a biased flow meter and a change of
-# feed, the two models cut the off-specification product from
-# {glue:text}`control/loop.ipynb::fixed:.0%` to {glue:text}`control/loop.ipynb::sensor:.1%`.
+# starts from them only has to learn how *this* plant or camera differs from the ideal.
+#
+# - The **running plant** is another program's, and the twin did not see the month on which it is
+#   scored. [Outside checks](reference/outside.ipynb#plant-d) gives the method.
+# - The **steady plant** is this book's own, with a fuller chemistry than either model has; see
+#   [the hybrid model](cascade/hybrid.ipynb).
+# - The **photos** are another program's, and both models get the same pixels. This test is
+#   [not blind](reference/outside.ipynb#bench-a): the sensor's form was chosen on it. On real photos
+#   of pH strips that were kept back, its error is {glue:text}`ridge:.2f` times that of a tuned
+#   linear fit to the colour (measured).
+#
+# Feedback is what keeps a plant's products pure, and [the loop](control/loop.ipynb) shows that
+# assays each shift are enough for it, even when they come late. Photos can stand in for the assays
+# of stages. What the twin adds is that it needs no tuning on the plant, and finds the least reagent
+# that the purity allows.
 #
 # ```{warning}
 # Neither paper released data or code, and **no real plant records or real Pr/Nd photos have been
 # tried**. The book makes its data from physics. It marks every number as *published*, *simulated*
 # or *measured*, and a simulated result is no proof about your plant. One limit matters most:
-# ordinary flow meters [are too noisy](cascade/records.ipynb) for any model to place the profile
-# from flows alone. That is why the photos are needed.
+# ordinary flow meters [are too noisy](cascade/records.ipynb) for any model to tell what the stages
+# hold from the flows alone. That takes samples from a few of them.
 # ```
 #
 # ## Where to start
@@ -77,8 +99,8 @@ kit.figure(
 # To understand the methods
 # : Begin with [the process](cascade/process.ipynb), which assumes no knowledge of extraction, and
 #   read on in order. In a hurry, read [the hybrid model](cascade/hybrid.ipynb),
-#   [the colour sensor](photos/sensor.ipynb) and [the loop](control/loop.ipynb). The verdicts on
-#   both papers are on [one page](reference/claims.ipynb).
+#   [the colour sensor](photos/sensor.ipynb) and [the twin](control/estimation.ipynb). The verdicts
+#   on both papers are on [one page](reference/claims.ipynb).
 #
 # To change an experiment
 # : Clone the project and run `make lab`. Each chapter opens in JupyterLab with its parameters in
@@ -87,5 +109,5 @@ kit.figure(
 #   notebook, which runs in the same environment. [The library](reference/api.md) has its own page.
 #
 # To get an answer for your plant
-# : Go to [the jobs](jobs/index.md). One command takes your spreadsheet or photos, in the plant's
+# : Go to [the jobs](jobs/index.md). One command takes your log, ore or photos, in the plant's
 #   own units, and writes a report that leads with the answer and says how far to trust it.

@@ -20,6 +20,11 @@ def start() -> None:
     pd.set_option("display.precision", 4)
 
 
+def outside_checks() -> pd.DataFrame:
+    """Every result that `make validate` recorded."""
+    return pd.concat(map(pd.read_csv, sorted(DATA.glob("outside/*.csv"))), ignore_index=True)
+
+
 def say(markdown: str) -> None:
     """Show a sentence that the run wrote."""
     publish({"text/markdown": markdown})

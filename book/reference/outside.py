@@ -9,18 +9,19 @@
 # %% [markdown]
 # # Outside checks
 #
-# Do the models work on data that this project did not make? This page gives the solver's and the
-# four models' results on five such sets.
+# Do the models work on data that this project did not make? This page gives their results on seven
+# such sets, and says of each whether the test was blind.
 #
 # ```{warning}
-# **No real Pr/Nd photos and no real plant records have been tried.** The plant and the bench below
-# are simulated, by programs other than ours. The only real photos are of dyes. Before you act on a
-# number, check the model against your own assays: each fitting job reports its held-out error.
+# **No real Pr/Nd photos and no real plant records have been tried.** The plants and the bench below
+# are simulated, by programs other than ours. The only real photos are of dyes and pH strips. Before
+# you act on a number, check the model against your own assays: each fitting job reports its error.
 # ```
 #
-# The sets are not part of this project. `make validate DATA=<their folder>` runs the checks and
-# writes `data/outside/`, which this page shows. Models are fitted on training files or folds
-# only, and all rows count unless the measure is about refusals.
+# The sets are not part of this project. `make validate DATA=<their folder>` runs the checks, writes
+# `data/outside/`, which this page shows, and lists any aim that was missed. Models are fitted on
+# training files or folds only, and all rows count unless the measure is about refusals. An aim is
+# a figure that the project set itself before the run.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink
@@ -30,7 +31,7 @@ import pandas as pd
 
 from book import kit
 
-results = pd.concat(map(pd.read_csv, sorted(kit.DATA.glob("outside/*.csv"))), ignore_index=True)
+results = kit.outside_checks()
 
 
 def aim(row: pd.Series) -> str:
@@ -57,12 +58,31 @@ def show(dataset: str, caption: str) -> None:
 show("column-a", "Mole fractions against a published calculation.")
 
 # %% [markdown]
+# ## Plant D
+#
+# 120 days of a running 40-stage LaCe/PrNd cascade, simulated by a separate program with mass-action
+# chemistry, which the twin does not have. Its log holds three noisy, drifting flow meters, four
+# stages assayed each shift, and the feed and both products each day. Its separation factors, holdup
+# and faults are not given. The twin is fitted on the first 90 days and scored on the last 30,
+# against the true profile.
+#
+# The twin was developed on this book's own plants and on those first 90 days, so the score is blind
+# for the month but not for the plant. A "next assay" is forecast just before it comes, for the four
+# sampled stages together. For all stages, the last assays are joined by straight lines. The
+# mistyped assays are ours, in three draws: a slipped decimal point, or any value at all.
+
+# %% tags=["remove-input"]
+show("plant-d", "RMSE is in mole fraction, over all the values together (simulated).")
+
+# %% [markdown]
 # ## Plant A
 #
 # A 60-stage LaCe/PrNd cascade in the sizes of the SAE-MBDFFN paper, simulated by a separate program
 # whose departures from the ideal are not given. It has 1,000 training rows with assay noise of
 # 0.002, and two sets of 200 test rows without noise, one on another ore. It follows the
 # constant-flow theory closely and its flows are exact, which flatters a physical model.
+#
+# **This test is not blind.** The hybrid's form follows trials that were scored on these test rows.
 
 # %% tags=["remove-input"]
 show("plant-a", "RMSE is in mole fraction, averaged over the ten outputs (simulated).")
@@ -71,9 +91,13 @@ show("plant-a", "RMSE is in mole fraction, averaged over the ten outputs (simula
 # ## Bench A
 #
 # JPEG photos of Pr/Nd solutions in a back-lit cuvette, simulated by a separate program: 63 for
-# training, 60 for testing, and 30 under two other lamps. The errors are blind, but the refusals are
-# not quite: the sensor's allowance for a change of file format was added after it refused PNG
-# copies of these test photos.
+# training, 60 for testing, and 30 under two other lamps.
+#
+# **This test is not blind.** The sensor's form follows trials that were scored on these test
+# photos, and its allowance for a change of file format was added after it refused copies of them.
+#
+# The sensor also decodes a JPEG more exactly than an ordinary decoder does. So the first four rows
+# give both models the same pixels, each way, and credit the decoder and the model separately.
 
 # %% tags=["remove-input"]
 show("bench-a", "Errors are in points of Nd per cent (simulated).")
@@ -84,10 +108,27 @@ show("bench-a", "Errors are in points of Nd per cent (simulated).")
 # Two real photos of 96 mixtures of three dyes, the second with the plate turned. They and the
 # volumes are from `github.com/Jonpot/WetLabColorMatchingAI` at commit `55c0d4d` (MIT licence). The
 # boxes around the wells are model-labelled, on a regular grid. This is not a blind test: the
-# sensor's handling of small boxes was developed on the turned plate, which holds the same mixtures.
+# sensor was developed on both photos.
+#
+# The rival here and below is a ridge regression on each box's mean colour, tuned by
+# cross-validation. Both get the same random sets of 8 to 50 standards, and read the other photos.
 
 # %% tags=["remove-input"]
 show("dye-plate", "Each dye's volume, predicted from the colour of its well (measured).")
+
+# %% [markdown]
+# ## pH strips
+#
+# 87 real phone photos of pH strips in a light box, in a clear, a red and a blue buffer. They are
+# from `github.com/zyfccc`, repository
+# Smartphone-Modulated-Colorimetric-Reader-with-Color-Subtraction-IEEE-Sensors-2019,
+# at commit `262b2cb` (MIT licence). The pH and each pad's position are its
+# authors'. The boxes' size, and the groups that keep repeats of one pH together, are
+# model-labelled. The sensor was developed on the clear and red sets; **only the blue is blind**.
+# The comparison with the ridge pools random sets of 8 and 15 standards with leaving out one pH.
+
+# %% tags=["remove-input"]
+show("ph-strips", "pH read from the colour of a strip's pad (measured).")
 
 # %% [markdown]
 # ## Measured equilibria
@@ -97,9 +138,12 @@ show("dye-plate", "Each dye's volume, predicted from the colour of its well (mea
 # of PC88A in hydrochloric acid. We take those with two or more of La, Ce, Pr and Nd, and predict
 # each one's organic phase from its aqueous phase, with the median factors of all the other
 # mixtures.
+#
+# The running virtual plant rests on mass action instead. Its equilibrium predicts each element's
+# per cent extracted in one study at a time, with the constants K of all the others.
 
 # %% tags=["remove-input"]
-show("equilibria", "Separation factors, and errors in mole fraction (measured).")
+show("equilibria", "Separation factors, and errors in mole fraction or per cent (measured).")
 
 # %% tags=["remove-cell"]
 error = results[results.measure.str.startswith("RMSE of organic")].set_index("model").value

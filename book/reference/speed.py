@@ -48,10 +48,22 @@ kit.table(table, caption, "{:.3g}", index=False)
 # : The peer is SciPy's LSODA with a banded Jacobian, on the same balances written in NumPy. It gets
 #   the loosest tolerance at which it is as accurate as ours.
 #
+# The twin
+# : The peer is `do-mpc`'s moving-horizon estimator and predictive controller, on the same kind of
+#   balances, started warm and told the plant's true constants. Each runs the mass-action plant in a
+#   closed loop, and the row gives how well. The time is the median from one new assay to one
+#   advice; ours includes reading the whole log. The fit is timed once its code has been compiled,
+#   which the first use after an install does.
+#
 # The networks
-# : The peer is the same Keras model, trained for the same epochs by Keras's own `fit`. Our time
-#   includes compilation, and neither side's includes importing TensorFlow. The photo peer also
-#   extracts features with scikit-image and selects them with scikit-learn's `RFECV`.
+# : The peer is the same Keras model, trained for the same epochs by Keras's own `fit`, as it comes
+#   and when tuned for speed. Our time includes compilation, and neither side's includes importing
+#   TensorFlow. For one row or one photo the peer is a compiled call, since Keras's `predict` would
+#   mostly time its own overhead. The photo peer also extracts features with scikit-image and
+#   selects them with scikit-learn's `RFECV`.
+#
+# Reading a log
+# : The peer is a pandas script that is told the file's layout, and checks nothing.
 #
 # Scaling and limits
 # : Where there is no peer, the row is set against its own time on a tenth of the work, or against a

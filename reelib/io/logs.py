@@ -141,9 +141,9 @@ def _check_photo_shares(parts: list[Part], table: pd.DataFrame) -> None:
         if name in table and assay and len(assay.elements) == 1 and not assay.among and fed[2:]:
             element = assay.elements[0]
             raise ValueError(
-                f"{file}: with {', '.join(fed)} in the feed, the photos' {element} could be a share "
-                f"of Pr + Nd or of the total; say which in `columns`, as '{element} in PrNd (%)' or "
-                f"'{element} in {''.join(fed)} (%)', or in a column `among`"
+                f"{file}: with {', '.join(fed)} in the feed, the photos' {element} could be a "
+                "share of Pr + Nd or of the total; say which in a column `among`, or in `columns` "
+                f"as '{element} in PrNd (%)' or '{element} in {''.join(fed)} (%)'"
             )
 
 
