@@ -46,7 +46,9 @@ network = cascade.STUDY.scores("RMSE", ["SAE-MBDFFN, mass action"]).mean().item(
 physics = hybrid.STUDY.scores("RMSE", ["mass action, 1000 rows"]).mean().item()
 panels = {
     "A running plant's next assay, in mole %": 100
-    * pd.Series({"The last assay": next_assay["last assay"], "CascadeTwin": next_assay.CascadeTwin}),
+    * pd.Series(
+        {"The last assay": next_assay["last assay"], "CascadeTwin": next_assay.CascadeTwin}
+    ),
     "A steady plant's stages, in mole %": 100
     * pd.Series({"The paper's SAE-MBDFFN": network, "HybridCascade": physics}),
     "Nd from a photo, in points of per cent": pd.Series(

@@ -34,7 +34,7 @@ def read_assays(y: Any) -> Assays:
     numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes], bool)
     values = np.full(table.shape, np.nan, order="F")
     side = np.zeros(table.shape, dtype=int, order="F")
-    values[:, numeric] = table.take(np.flatnonzero(numeric), axis=1).to_numpy(float)
+    values[:, numeric] = (table if numeric.all() else table.loc[:, numeric]).to_numpy(float)
     for j in np.flatnonzero(~numeric):
         column = table.iloc[:, j]
         rows = np.flatnonzero(column.notna())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor, log10
+from math import ceil, floor, log10
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,11 +12,12 @@ from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import HOUR, History
 
 # The moments of the forecast with nothing changed. Past a month, "how long" is infinity.
-FORECAST_HOURS = np.array([8.0, 16, 28, 48, 80, 130, 220, 400, 720])
+FORECAST_HOURS = np.array([8.0, 24, 60, 140, 320, 720])
 # The plan aims below the allowed impurity by this many standard deviations of a forecast that
 # reaches past the next assay and the next move, and by a factor from e^0.4 to e^2. All were chosen
 # on virtual plants, for 99 % of hours on specification.
 MARGIN_SDS, LEAST_MARGIN, LARGEST_MARGIN = 3.0, 0.4, 2.0
+LONGEST_STEP_HOURS = 16  # in that forecast; a step does not feel the drift that comes during it
 SURE = 1.2816  # standard deviations; 90 % on one side
 MOVE, RECOVERY_MOVE = 0.08, 0.2  # assumed: what an operator will change in a shift, of each flow
 DIGITS = 3  # that a pump can hold
@@ -64,14 +65,17 @@ def advise(
     now = _flows_now(history, last, filter.model.disturbances.meter_noise)
     impurities = PRODUCT_SIGNS * filter.logits(belief, products)
     hours = np.append(0, FORECAST_HOURS)
-    unchanged = controller.follow(np.diff(hours), np.tile(now[1:], (len(hours) - 1, 1)), now[0])
+    unchanged = controller.follow(
+        np.diff(hours), np.tile(now[1:], (len(hours) - 1, 1)), feed=now[0]
+    )
     worse = np.append(impurities.max(), unchanged.impurities.max(axis=1))
     hours_left = first_crossing(hours, worse - allowed)
 
     settled = feed * _last_shift_per_feed(history, last, shift_hours)
-    ahead = np.array([shift_hours, hours_between_assays(history) or shift_hours])
+    ahead = shift_hours + (hours_between_assays(history) or shift_hours)
+    count = min(ceil(ahead / LONGEST_STEP_HOURS), 10)
     balanced = np.array([feed, controller.balancing_organic(settled[1]), settled[1]])
-    sd = filter.forecast(belief, ahead, balanced, products, only_last=True).sd[-1]
+    sd = filter.sd_after(belief, np.full(count, ahead / count), balanced, products)
     targets = allowed - np.clip(MARGIN_SDS * sd, LEAST_MARGIN, LARGEST_MARGIN)
     # A plant in trouble may move further, and its way back is worked out in finer steps.
     in_trouble = hours_left < 2 * shift_hours
@@ -158,7 +162,7 @@ def _as_pumps_can_hold(controller: Controller, plan: Plan, limits: Limits, steps
     # The next three shifts take back what the rounding added.
     taken_back = flows[steps : 2 * steps] - (flows[0] - plan.flows[0]) / 3
     flows[steps : 2 * steps] = np.clip(taken_back, limits.low, limits.high)
-    return controller.follow(plan.hours, flows)
+    return controller.follow(plan.hours, flows, near=plan)
 
 
 def _round_settings(flow: float, low: float, high: float) -> list[float]:

@@ -42,6 +42,7 @@ class Plan:
     hours: np.ndarray
     flows: np.ndarray
     impurities: np.ndarray
+    states: np.ndarray
 
 
 class Controller:
@@ -66,14 +67,21 @@ class Controller:
         """The organic that exports exactly the feed's extracted elements, at this scrub."""
         return max(self._organic_for_feed + self.organic_per_scrub * scrub_l_min, 0.0)
 
-    def follow(self, hours: np.ndarray, flows: np.ndarray, feed: float | None = None) -> Plan:
-        """What comes of holding each pair of flows for its hours."""
+    def follow(
+        self,
+        hours: np.ndarray,
+        flows: np.ndarray,
+        feed: float | None = None,
+        near: Plan | None = None,
+    ) -> Plan:
+        """What comes of holding each pair of flows for its hours. A plan `near` it saves work."""
         pumps = np.column_stack([np.full(len(hours), feed or self.feed_l_min), flows])
-        no_slopes, no_guesses = np.zeros(len(hours), int) - 1, np.zeros((0, len(self._state)))
+        no_slopes = np.full(len(hours), -1)
+        guesses = near.states if near else np.zeros((0, len(self._state)))
         found = planning.follow(
-            self._cascade, self._state, self._products, hours, pumps, no_slopes, no_guesses
+            self._cascade, self._state, self._products, hours, pumps, no_slopes, guesses
         )
-        return Plan(hours, flows, found.impurities)
+        return Plan(hours, flows, found.impurities, found.states)
 
     def plan(
         self,
@@ -117,7 +125,7 @@ class Controller:
             damping *= 0.25 if gain > 0.5 * (cost - promised) else 2 if gain > 0 else 8
             if gain > 0:
                 flows, path, cost = trial, trial_path, cost - gain
-        return Plan(hours, flows[block], path.impurities)
+        return Plan(hours, flows[block], path.impurities, path.states)
 
     def _balanced_near(self, scrub: float, limits: Limits) -> np.ndarray:
         """The balanced pair nearest to this scrub that the limits allow."""

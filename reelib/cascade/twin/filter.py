@@ -247,22 +247,17 @@ class Filter:
         wanted, rows = self.wanted(outputs), belief.profile_rows
         return balances.observe(self.cascade, belief.state, belief.pumps, wanted, rows)[0]
 
-    def forecast(
-        self,
-        belief: Belief,
-        hours: np.ndarray,
-        pumps: np.ndarray,
-        outputs: Sequence[str],
-        only_last: bool = False,
-    ) -> Estimates:
-        """Estimate after each of these steps at its flows, with no further measurement."""
+    def sd_after(
+        self, belief: Belief, hours: np.ndarray, pumps: np.ndarray, outputs: Sequence[str]
+    ) -> np.ndarray:
+        """How unsure the outputs' logits are after these steps, with no further measurement."""
         steps, none = len(hours), np.zeros(0)
         schedule = kalman.Schedule(
-            hours=np.array(hours, float),
-            pumps=np.array(np.broadcast_to(pumps, (steps, 3)), float, order="C"),
+            hours=hours,
+            pumps=np.tile(pumps, (steps, 1)),
             records=np.full(steps, 8),  # set flows are about as sure as a shift's mean reading
             aside=np.zeros(steps, bool),
-            reported=np.arange(steps) >= only_last * (steps - 1),
+            reported=np.arange(steps) == steps - 1,
             learning=np.zeros(steps, bool),
             first=np.zeros(steps + 1, int),
             first_assay=np.zeros(steps, int),
@@ -271,7 +266,7 @@ class Filter:
             side=none.astype(int),
             stated=none,
         )
-        return self._run(schedule, copy(belief), outputs).estimates
+        return self._run(schedule, copy(belief), outputs).estimates.sd[0]
 
     def _run(self, schedule: kalman.Schedule, belief: Belief, outputs: Sequence[str]) -> Pass:
         reports, slopes = int(schedule.reported.sum()), self.slopes.shape[1]
