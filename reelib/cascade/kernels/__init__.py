@@ -1,4 +1,4 @@
-"""The compiled solver and integrator, and the decorator that compiles them."""
+"""The compiled solver, integrator and filter, and the decorator that compiles them."""
 
 import contextlib
 import hashlib

@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from reelib.cascade.kernels import balances, kalman
-from reelib.cascade.kernels.kalman import Belief
+from reelib.cascade.kernels.jumps import Drift
+from reelib.cascade.kernels.square_root import Belief
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, Columns, History
 from reelib.cascade.twin.model import AssayNoise, TwinModel
@@ -279,7 +280,7 @@ class Filter:
         kalman.run(self.cascade, self.drift, self.sources, schedule, wanted, belief, results)
         return Pass(belief, Estimates(*estimates), Innovations(*innovations), gradient, information)
 
-    def _drift(self) -> kalman.Drift:
+    def _drift(self) -> Drift:
         model, disturbances = self.model, self.model.disturbances
         mean, days, daily_step, jumps_per_day, announced, jump_size = np.zeros(
             (6, self.cascade.fixed)
@@ -307,7 +308,7 @@ class Filter:
         jumps_per_day[feed], announced[feed] = jumps_per_day[feed].max(), announced[feed].max()
         jumping = np.flatnonzero(jumps_per_day)
         event = np.searchsorted(jumping, np.where(np.isin(jumping, feed), feed[0], jumping))
-        return kalman.Drift(
+        return Drift(
             mean=mean,
             reversion=1 / (24 * days),
             step=daily_step / np.sqrt(24),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reelib.cascade.kernels.kalman import Belief
+from reelib.cascade.kernels.square_root import Belief
 from reelib.cascade.twin.filter import Filter, Innovations
 from reelib.cascade.twin.history import HOUR, History
 

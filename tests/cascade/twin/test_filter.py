@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reelib.cascade.kernels import kalman
+from reelib.cascade.kernels import likelihood, square_root
 from reelib.cascade.twin.filter import Filter, copy
 from reelib.cascade.twin.history import read_history
 
@@ -15,7 +15,7 @@ def a_belief(rank=6, rows=6):
     """Two columns of jumps, three of slopes and nine of spread."""
     columns = np.zeros((rows, 16))
     columns[:, :14] = np.random.default_rng(0).normal(0, 0.3, (rows, 14))
-    return kalman.Belief(
+    return square_root.Belief(
         np.zeros(rows),
         columns,
         4,
@@ -35,7 +35,7 @@ def test_an_update_is_kalmans(learning):
     covariance = belief.columns[:, counted] @ belief.columns[:, counted].T
     variance = 1 + slope @ covariance @ slope
     gain = covariance @ slope / variance
-    kalman._update(belief, slope @ belief.columns, miss / variance, 1 / variance, learning)
+    square_root.update(belief, slope @ belief.columns, miss / variance, 1 / variance, learning)
     after = belief.columns[:, counted] @ belief.columns[:, counted].T
     np.testing.assert_allclose(belief.state, gain * miss)
     np.testing.assert_allclose(after, covariance - np.outer(gain, slope @ covariance), atol=1e-12)
@@ -44,7 +44,7 @@ def test_an_update_is_kalmans(learning):
 def test_fewer_columns_keep_the_covariance():
     belief = a_belief()
     before = copy(belief).columns
-    kalman._make_room(belief, 5)
+    square_root.make_room(belief, 5)
     assert belief.in_use[0] == 11
     np.testing.assert_allclose(belief.columns @ belief.columns.T, before @ before.T, atol=1e-9)
 
@@ -54,7 +54,7 @@ def test_a_bound_gives_the_moments_of_a_truncated_normal(side):
     miss, variance = 0.8, 2.5
     ends = (miss / variance**0.5, np.inf) if side > 0 else (-np.inf, miss / variance**0.5)
     truncated = stats.truncnorm(*ends, scale=variance**0.5)
-    chance, score, curvature = kalman._score(miss, side, variance)
+    chance, score, curvature = likelihood.score_miss(miss, side, variance)
     assert chance == pytest.approx(np.diff(stats.norm.cdf(ends))[0])
     assert variance * score == pytest.approx(truncated.mean())
     assert variance - variance**2 * curvature == pytest.approx(truncated.var())
@@ -64,7 +64,7 @@ def test_a_bound_gives_the_moments_of_a_truncated_normal(side):
 def test_the_stabilised_scale_has_the_stated_noise(absolute, relative):
     for share in (0, 1e-4, 0.02, 0.5, 0.9999):
         stated = np.hypot(absolute, relative * share * (1 - share))
-        assert 1 / kalman._stabilised(share, absolute, relative)[1] == pytest.approx(
+        assert 1 / likelihood._stabilised(share, absolute, relative)[1] == pytest.approx(
             stated, rel=0.2
         )
 
