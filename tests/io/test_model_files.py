@@ -49,6 +49,18 @@ def test_a_file_saved_earlier_predicts_as_it_did(kind, tmp_path):
     )
 
 
+@pytest.mark.parametrize("kind", storage.HOMES)
+def test_a_file_of_todays_format_predicts_as_it_did_and_has_documented_keys(kind):
+    folder = MODELS / f"format-{storage.VERSION}"
+    model, expected = reelib.load(folder / f"{kind}.reelib"), pd.read_csv(folder / f"{kind}.csv")
+    if kind == "CascadeTwin":
+        found = model.track(reelib.read_log(folder / "log.csv"), outputs=["aqueous_6"]).tail(3)
+    else:
+        found = model.predict_table(reelib.read_table(MODELS / f"{TABLES[kind]}.csv"))
+    np.testing.assert_allclose(found[list(expected)], expected, 1e-3, 1e-6)
+    assert [key for key in model.to_state() if f"`{key}`" not in model.to_state.__doc__] == []
+
+
 def test_a_hybrid_and_a_sensor_predict_without_tensorflow():
     code = (
         "import sys, reelib\n"

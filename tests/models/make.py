@@ -1,7 +1,8 @@
-"""Remake the saved models that the tests load: `python tests/models/make.py`.
+"""Add a saved model of each kind in today's format: `python tests/models/make.py`.
 
-They stand for users' old files. If a change makes them fail, it breaks those files too, so raise
-`reelib.io.model_files.VERSION` before remaking them.
+The files stand for users' own, so those that exist are never remade. If a change makes them fail,
+it breaks users' files too: raise `reelib.io.model_files.VERSION`, convert the older format, and
+then run this. The files of format 1 are in this folder, and each later format has its own.
 """
 
 import tempfile
@@ -11,36 +12,43 @@ import numpy as np
 import pandas as pd
 
 import reelib
-from reelib.cascade import SAEMBDFFN, HybridCascade, VirtualPlant
-from reelib.photo import MRABCNN, ColorSensor, VirtualBench
+from reelib.cascade import SAEMBDFFN, CascadeTwin, HybridCascade
+from reelib.io.model_files import VERSION
+from reelib.photo import MRABCNN, ColorSensor
+from reelib.virtual import RunningPlant, VirtualBench, VirtualPlant
 
 HERE = Path(__file__).parent
+FOLDER = HERE / f"format-{VERSION}"
 
 
-def keep(model, table):
-    name = type(model).__name__
-    reelib.save(model, HERE / f"{name}.reelib")
-    expected = model.predict_table(reelib.read_table(HERE / table)).drop(columns="note")
-    assert expected.notna().all(axis=None)
-    expected.to_csv(HERE / f"{name}.csv", index=False)
+def keep(model, answers):
+    name, numbers = type(model).__name__, answers.select_dtypes("number")
+    assert numbers.notna().all(axis=None)
+    reelib.save(model, FOLDER / f"{name}.reelib")
+    numbers.to_csv(FOLDER / f"{name}.csv", index=False, float_format="%.8g")
 
 
 def main():
-    plant = VirtualPlant(n_stages=10, weak_stages={})
-    cases = plant.cases(43)
-    cases[40:].to_csv(HERE / "cases.csv", index=False)
-    X, y = cases[:40], plant.assay(cases[:40], ["organic_4", "aqueous_7"])
-    keep(HybridCascade(n_stages=10, extracted=("Pr", "Nd")).fit(X, y), "cases.csv")
-    keep(SAEMBDFFN(epochs=20, width=8, branch_width=4).fit(X, y), "cases.csv")
+    FOLDER.mkdir()
 
+    plant, cases = VirtualPlant(n_stages=10, weak_stages={}), reelib.read_table(HERE / "cases.csv")
+    X = plant.cases(40)
+    y = plant.assay(X, ["organic_4", "aqueous_7"])
+    for model in (HybridCascade(n_stages=10), SAEMBDFFN(epochs=20, width=8, branch_width=4)):
+        keep(model, model.fit(X, y).predict_table(cases))
+
+    photos = reelib.read_table(HERE / "photos.csv")
     with tempfile.TemporaryDirectory() as folder:
-        samples = pd.DataFrame({"nd_percent": [*np.linspace(5, 99, 30), 40]})
-        photos = VirtualBench().photograph(samples, folder)
-        (HERE / "photo.jpg").write_bytes(Path(photos.photo[30]).read_bytes())
-        (HERE / "photos.csv").write_text("photo\nphoto.jpg\n")
-        X, y = photos[["photo"]][:30], photos[["nd_percent"]][:30]
-        keep(ColorSensor().fit(X, y), "photos.csv")
-        keep(MRABCNN(epochs=20, units=1, global_residual=False).fit(X, y), "photos.csv")
+        y = pd.DataFrame({"nd_percent": np.linspace(5, 99, 30)})
+        X = VirtualBench().photograph(y, folder)
+        for model in (ColorSensor(refuse=False), MRABCNN(epochs=20, units=1, refuse=False)):
+            keep(model, model.fit(X, y).predict_table(photos))
+
+    running = RunningPlant(n_stages=12)
+    running.run(days=4).log.to_csv(FOLDER / "log.csv", index=False, float_format="%.6g")
+    log = reelib.read_log(FOLDER / "log.csv")
+    twin = CascadeTwin(12, running.extracted, running.fed_stage, running.feed_mode).fit(log)
+    keep(twin, twin.track(log, outputs=["aqueous_6"]).tail(3))
 
 
 if __name__ == "__main__":
