@@ -46,7 +46,8 @@ sphinx:
     nb_render_markdown_format: myst
     autodoc_member_order: bysource
     autodoc_typehints: none
-    napoleon_use_ivar: true
+    autodoc_preserve_defaults: true
+    napoleon_custom_sections: [[Attributes, params_style]]  # so that several may share a line
     strip_signature_backslash: true  # or napoleon leaves the _ of suspects_ to be read as a link
     toc_object_entries_show_parents: hide
     napoleon_use_param: false  # or parameters that share a description each repeat it

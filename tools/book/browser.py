@@ -24,7 +24,7 @@ _CUT_OFF = """() => {
       faults.push(`${hidden} px of ${node.localName}.${node.className} is hidden: ${text}`);
     }
   }
-  for (const formula of root.querySelectorAll("div.math[data-scale]")) {
+  for (const formula of root.querySelectorAll(".math[data-scale]")) {
     const text = formula.textContent.trim().slice(0, 60);
     if (formula.dataset.scale < 0.6) faults.push(`an equation is too small to read: ${text}`);
   }
