@@ -30,6 +30,7 @@ coverage: float = 0.9  # the chance that a new assay falls between _low and _hig
 flows: str = ""  # for a cascade, metered if the flows are readings, exact for a what-if
 constants: str = ""  # columns that never change; on the command line, -p feed_stage 30
 names: str = ""  # where the photos' names hold the stage, phase or time, as in S{stage}_*
+among: str = ""  # for track, the elements that a photo's shares are of, as Pr,Nd
 box: str = ""  # the sample's box as x,y,width,height, if it has moved since the fit
 reference: str = ""  # the box of the white or grey card, if it has moved
 boxes: str = ""  # a file of named boxes for a rack, if they have moved

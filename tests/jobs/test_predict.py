@@ -108,13 +108,13 @@ def test_a_folders_readings_go_into_a_log_as_they_are(sensor, tmp_path):
     stamp(folder / names[0], "2026:03:04 08:15:00")
     stamp(folder / names[2], "2026:03:04 10:30:00")
     (folder / "stage35.jpg").write_text("broken")
-    found, text = predict(tmp_path, model=sensor, photos=folder)
+    found, text = predict(tmp_path, model=sensor, photos=folder, among="pr,nd")
     assert "Read 3 of 4 samples." in text and "stage35.jpg is not a JPEG" in text
     assert str(tmp_path) not in text + found.to_csv()
 
     log = reelib.read_log(tmp_path / "out/predictions.csv")
     assert log.time.dt.strftime("%d %H:%M").tolist() == ["04 08:15", "04 09:00", "04 10:30"]
-    read = np.diag(log[["aqueous_20_Nd", "aqueous_25_Nd", "organic_30_Nd"]])
+    read = np.diag(log[[f"{at}_Nd_in_PrNd" for at in ("aqueous_20", "aqueous_25", "organic_30")]])
     np.testing.assert_allclose(100 * read, ND, atol=1)
 
 

@@ -147,7 +147,7 @@ class Predictions:
 
 def predict_cases(model: Any, given: Parameters, report: Report[Parameters]) -> Predictions:
     """Read the user's operating points, convert their units, and answer each."""
-    given.refuse_stated(("photos", "names", "box", "reference", "boxes"), "a cascade")
+    given.refuse_stated(("photos", "names", "among", "box", "reference", "boxes"), "a cascade")
     if given.table_is_photos:
         raise ValueError("this is a model of a cascade; give it a table of operating points")
     is_hybrid = isinstance(model, HybridCascade)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from reelib.io.elements import symbols
 from reelib.io.photo_readings import DEFAULT_COVERAGE
 from reelib.jobs import parameters
 from reelib.jobs.photos import options
@@ -31,6 +32,7 @@ class Parameters(parameters.JobParameters):
     )
     constants: str = parameters.constant_columns()
     names: str = options.name_pattern()
+    among: str = parameters.text("for track, the elements that a photo's shares are of, as Pr,Nd")
     box: Box | None = options.box()
     reference: Box | None = options.reference()
     boxes: str = options.boxes()
@@ -46,6 +48,8 @@ class Parameters(parameters.JobParameters):
             )
         if self.photos and self.table_is_photos:
             raise ValueError("table and photos both give photos; leave table out")
+        if self.among and len(symbols(self.among)) < 2:
+            raise ValueError(f"among: '{self.among}' is not two or more elements, such as Pr,Nd")
         if not self.coverage:
             raise ValueError("coverage: give a chance above 0, such as 0.9")
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from reelib.display import readable, span
 from reelib.io.columns import key
+from reelib.io.elements import symbols
 from reelib.io.photo_readings import DEFAULT_COVERAGE
 from reelib.jobs.photos import options, sections
 from reelib.jobs.photos.table import PhotoTable, listed, of_files, origins, read_photos
@@ -40,7 +41,7 @@ class Readings:
         if len(refused):
             text += f" Refused: {listed(names[refused.index])}."
             text += f" Cause: {refused.iloc[0]}." if refused.nunique() == 1 else ""
-        conditions = [self._range_sentence(), self._against(assays), self._for_track()]
+        conditions = [self._range_sentence(), self._against(assays), self._for_track(report.given)]
         report.answer(text, *(conditions if len(read) else []))
 
         if len(read):
@@ -66,7 +67,7 @@ class Readings:
             self.model, self.pictures, self.photos, self.answers, assays, report, caption
         )
         compared = [name for name in self.photos.rows if key(name) in map(key, assays)]
-        sections.show_columns(self.photos, ["stage", "phase", *compared], report)
+        sections.show_columns(self.photos, ["stage", "phase", "among", *compared], report)
 
     def table(self) -> pd.DataFrame:
         """The sheet's rows or the photos' names, where and when each was taken, and the answers."""
@@ -127,7 +128,7 @@ class Readings:
                 sentences.append(f"Against {len(both):,} assays of {target}, the RMSE is {error}.")
         return " ".join(sentences)
 
-    def _for_track(self) -> str:
+    def _for_track(self, given: Parameters) -> str:
         """What the track job would lack. Photos that name no stage may not be meant for it."""
         where = self._where().reindex(columns=["time", "stage"], fill_value="")
         if (where["stage"] == "").all():
@@ -135,6 +136,12 @@ class Readings:
         text = "predictions.csv can go into track beside the plant's log."
         if "time" in self.origins:
             text += " Its times come from the photos, so the camera's clock must match the log's."
+        is_named = any("_in_" in target.lower() for target in self.model.outputs_)
+        if not (given.among or is_named or "among" in self.photos.rows):
+            text += (
+                " If the feed has more than two elements, say which a reading is a share of, as in "
+                f"{given.how('among', 'Pr,Nd')}."
+            )
         for name, cells in where.items():
             if (cells == "").any():
                 text += f" It lacks a {name} for {listed(self.photos.names[cells == ''])}."
@@ -158,6 +165,8 @@ def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) ->
     report.progress(f"Reading {photos.rows['photo'].nunique():,} photos")
     with report.about(given.table or given.photos), sections.asking_for_boxes(photos, given):
         found = origins(photos, given.names)
+        if given.among:
+            found["among"] = "+".join(symbols(given.among))
         X = photos.inputs(box, also=["box", "stage"]).join(found.filter(["stage"]).astype(float))
         if "stage" in getattr(model, "features_", ()) and "stage" not in X:
             raise ValueError(
