@@ -50,7 +50,7 @@ def test_a_sheet_finds_its_photos_in_a_folder(standards, tmp_path):
     found = pd.read_csv(tmp_path / "out/validation.csv").set_index("photo").sort_index()
     np.testing.assert_allclose(found.nd_percent_predicted, ND[:19], atol=2)
     rmse = np.sqrt(np.mean((found.nd_percent_predicted - found.nd_percent) ** 2))
-    assert float(re.search(r"RMSE of ([\d.]+)", text)[1]) == pytest.approx(rmse, rel=0.01)
+    assert float(re.search(r"RMSE of ([\d.]*\d)", text)[1]) == pytest.approx(rmse, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_headline_and_the_body_name_the_same_mistyped_assay(standards, tmp_p
     headline, _, body = fit(tmp_path / "out", train=sheet, photos=standards).partition("How good")
     named = r"\d+ \(IMG_\d+.JPG\)"
     assert re.findall(named, headline) == re.findall(named, body) == ["14 (IMG_0013.JPG)"]
-    assert float(re.search(r"RMSE of ([\d.]+)", headline)[1]) < 1.5
+    assert float(re.search(r"RMSE of ([\d.]*\d)", headline)[1]) < 1.5
 
 
 def test_assays_that_belong_to_other_photos_are_not_called_a_sensor(standards, tmp_path):
