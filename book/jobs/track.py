@@ -21,7 +21,8 @@
 # The log needs `time`, the feed, organic and scrub flows, their three strengths, the feed's
 # composition, and assays of a few stages and both products; see
 # [Files and limits](../reference/formats.md). A few weeks are a good start. Each shift after that,
-# run the saved twin on the longer log. Fit afresh after a repair, or when assays keep disagreeing.
+# run the saved twin on the longer log, or on its last few weeks: it takes the plant's state from
+# the log. Fit afresh after a repair, or when assays keep disagreeing.
 #
 # ```bash
 # reelib run track -p log flows.csv,lab.csv -p model twin/model.reelib -p purity 0.9995
@@ -74,7 +75,8 @@ job.show_profile(plant, report)
 #
 # A cascade adds up every error in its flows, so with nothing changed the forecast fans out. The
 # advice uses the least organic that keeps a margin for what could happen before the next assay. To
-# try flows of your own, give a `plan`: a table with `time` and any of the three flows.
+# try flows of your own, give a `plan`: a table with `time` and any of the three flows. A flow that
+# it leaves out stays as the plant last ran.
 
 # %%
 job.show_purities(plant, given, report)

@@ -13,9 +13,9 @@ import pandas as pd
 
 from reelib.cascade.case import numbers
 from reelib.cascade.quantities import PHASES, Quantities, is_quantity
+from reelib.io import photo_readings
 from reelib.io.assays import read_assays
-from reelib.io.elements import SYMBOL
-from reelib.io.photo_readings import DEFAULT_COVERAGE, SD_WITHOUT_INTERVAL, interval_sd
+from reelib.io.columns import parse_assay
 from reelib.io.units import FRACTION, parse_unit, plain
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def _from_table(
 ) -> dict[str, np.ndarray]:
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"readings must be a DataFrame, not {type(table).__name__}")
-    if any(str(name).endswith("_predicted") for name in table.columns):
+    if photo_readings.targets(table):
         table = _from_photos(table, plant.elements)
     needed = ["stage", "phase", "value", "sd"] + ["case"] * (len(cases) > 1)
     if missing := [name for name in needed if name not in table]:
@@ -241,37 +241,36 @@ def _words(table: pd.DataFrame, column: str) -> np.ndarray:
 
 def _from_photos(table: pd.DataFrame, elements: Sequence[str]) -> pd.DataFrame:
     """Turn a photo model's predictions into readings, taking the quantity from their name."""
-    targets = [
-        str(name)[: -len("_predicted")] for name in table if str(name).endswith("_predicted")
-    ]
-    pattern = rf"(?P<element>(?:{SYMBOL})+)(?:_in_(?P<among>(?:_?(?:{SYMBOL}))+))?[_ ]?"
-    pattern += "(?P<unit>fraction|percent|pct|%)"
-    matches = [re.fullmatch(pattern, target, re.IGNORECASE) for target in targets]
+    targets = photo_readings.targets(table)
     # A sensor's shares of Pr and of Nd come from one colour, so they are a single reading.
-    match = next(filter(None, matches), None)
-    if not match:
+    for target in targets:
+        found = photo_readings.meaning(target)
+        assay, unit = parse_assay(found.name), found.unit
+        if assay and assay.elements and unit and unit.kind == "share":
+            break
+    else:
         raise ValueError(
             f"readings, column {targets[0]}_predicted: its name must say which share was read and "
             "in which unit, such as nd_percent, nd_fraction or nd_in_prnd_percent; or give the "
             "columns stage, phase, value and sd"
         )
-    target, unit = match[0], parse_unit(match["unit"]) or FRACTION
-    among = match["among"].replace("_", "+") if match["among"] else table.get("among", "")
-    table = table.assign(value=table[f"{target}_predicted"], element=match["element"], among=among)
+
+    def column(name: str) -> pd.Series:
+        return pd.Series(numbers(table, [name])[:, 0] if name in table else np.nan, table.index)
+
+    sd = photo_readings.predicted_sd(column, target, found)
+    among = "+".join(assay.among) or table.get("among", "")
+    element = "+".join(assay.elements)
+    table = table.assign(value=table[f"{target}_predicted"], element=element, among=among)
     if len(elements) > 2 and np.any(_words(table, "among") == ""):
         raise ValueError(
             f"readings, column {target}_predicted: with {', '.join(elements)} in the cascade this "
             "could be a share of Pr + Nd or of the total; add a column `among` that says which, "
             f"such as Pr+Nd or {'+'.join(elements)}"
         )
-    sd = table.get("sd", unit.from_standard(SD_WITHOUT_INTERVAL))
-    if f"{target}_low" in table:
-        low, high = numbers(table, [f"{target}_low", f"{target}_high"]).T
-        coverage = pd.to_numeric(table.get("coverage", DEFAULT_COVERAGE))
-        sd = interval_sd(numbers(table, ["value"])[:, 0], low, high, coverage)
     # Photos of one sample share their errors, so together they count as one reading.
     samples = pd.Series(np.where(table.value.isna(), "", _words(table, "sample")))
     groups = [samples, _words(table, "case"), _words(table, "stage")]
     repeats = np.where(samples == "", 1, samples.groupby(groups).transform("size"))
     phase = table.get("phase", "aqueous")
-    return table.assign(sd=sd * np.sqrt(repeats), unit=match["unit"], phase=phase)
+    return table.assign(sd=sd * np.sqrt(repeats), unit=unit.label, phase=phase)

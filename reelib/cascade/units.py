@@ -109,6 +109,19 @@ def with_constants(table: pd.DataFrame, constants: str) -> pd.DataFrame:
     return given
 
 
+def with_feed_in_moles(log: pd.DataFrame) -> pd.DataFrame:
+    """A log whose constants gave the feed as oxides or in per cent, with it as mole fractions."""
+    given = [name for name in log if columns.is_feed(name) or name.startswith("oxide_")]
+    if not given or log[given].nunique(dropna=False).max() > 1:
+        if oxides := [name for name in given if name.startswith("oxide_")]:
+            raise ValueError(f"the constant {oxides[0]}: the log already gives the feed")
+        return log
+    records = read_records(log[given].iloc[:1])
+    if records.faults[0]:
+        raise ValueError(records.faults[0])
+    return log.drop(columns=given).assign(**records.cases.iloc[0])
+
+
 def chosen_elements(text: str, elements: Sequence[str]) -> list[str]:
     """The feed's elements that a parameter such as "Pr,Nd", "pr + nd" or "PrNd" names."""
     spelt = {element.lower(): element for element in elements}
@@ -208,4 +221,9 @@ def _constant(pair: str) -> tuple[str, float]:
                 return name, float(values[0])
             if unit and unit.kind in ("flow", "molarity", "share"):
                 return name, float(unit.to_standard(values[0]))
+            if unit and unit.kind == "mass concentration":
+                raise ValueError(
+                    f"the constant '{pair.strip()[:60]}' is by mass; give it in mol/L, or as a "
+                    "column of a file"
+                )
     raise ValueError(f"the constant '{pair.strip()[:60]}' should be like beta_Nd_Pr=1.4")

@@ -7,6 +7,7 @@ each is matched once, and its cells' digits are then read from the same places a
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from datetime import UTC, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from reelib.io.units import plain
 # of order under the others, is read that way. Eight shuffled days are in order once in 20,000.
 DAYS_TO_TRUST_ORDER = 8
 LONGEST_CELL = 60
+FARTHEST_ZONE = 14 * 60  # minutes from UTC
 _CELLS_AT_ONCE = 50_000
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -64,10 +66,13 @@ _COUNTS = {
 
 @dataclass(frozen=True)
 class Times:
-    """A column's moments, or its plain numbers. Moments with a zone are converted to UTC."""
+    """A column's moments, or its plain numbers. Moments with a zone are converted to UTC.
+
+    `zone` is that of the latest moment, as it was written.
+    """
 
     values: pd.Series
-    has_zone: bool = False
+    zone: timezone | None = None
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,14 @@ def read_times(column: pd.Series, remark: str = "", usual: set[str] | None = Non
     has_zone = ~np.isnan(offset)
     if has_zone.any() and (lacking := ~has_zone & parts.is_filled).any():
         cells.reject(texts, int(lacking.argmax()), "has no time zone, though others here do")
+    if (is_too_far := np.abs(offset) > FARTHEST_ZONE).any():
+        cells.reject(texts, int(is_too_far.argmax()), "is in no time zone; write one like UTC+8")
     shift = parts.microseconds - np.nan_to_num(offset).astype(np.int64) * 60_000_000
     moments = days.astype("M8[us]") + shift.astype("m8[us]")
-    return Times(pd.Series(moments[codes], column.index, name=column.name), bool(has_zone.any()))
+    zone = None
+    if (is_zoned := has_zone & parts.is_filled).any():
+        zone = timezone(timedelta(minutes=offset[is_zoned][moments[is_zoned].argmax()]))
+    return Times(pd.Series(moments[codes], column.index, name=column.name), zone)
 
 
 def is_date(cell: str) -> bool:
@@ -289,5 +299,5 @@ def _counted(numbers: cells.Numbers, remark: str) -> Times:
         if re.fullmatch(spelt, remark):
             elapsed = pd.to_timedelta((numbers.values * seconds).round(3), unit="s")
             moments = (pd.Timestamp(origin) + elapsed).dt.round("ms").astype("M8[us]")
-            return Times(moments, has_zone=remark.startswith(("unix", "epoch")))
+            return Times(moments, UTC if remark.startswith(("unix", "epoch")) else None)
     return Times(numbers.values.astype("int64") if numbers.is_whole else numbers.values)

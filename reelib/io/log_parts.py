@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from datetime import timezone
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ class Part:
     others: pd.DataFrame
     measures: list[Measure]
     is_wide: bool
-    has_zone: bool
+    zone: timezone | None
     is_from_photos: bool = False
 
 
@@ -118,7 +119,7 @@ class PartReader:
             measures = [one.take(one.values.index.isin(others.index)) for one in wide]
         measures, queries = settle_unmarked(measures, source.is_timed)
         self._query(queries)
-        return Part(self.file, others, measures, plan is None, bool(times and times.has_zone))
+        return Part(self.file, others, measures, plan is None, times.zone if times else None)
 
     def _wide_measure(
         self, text: pd.DataFrame, position: int, quality: int | None, found: Meaning, source: Source

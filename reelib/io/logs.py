@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, timezone
 from pathlib import Path
 
 import pandas as pd
@@ -23,12 +24,20 @@ class Log:
     """A log, with the account of how its files were read.
 
     The table's index names its rows in messages: a lone wide table's row numbers, or else each
-    row's time or case where those are all different.
+    row's time or case where those are all different. If the files state a zone, the times are in
+    UTC, and `zone` is the plant's own.
     """
 
     table: pd.DataFrame
     account: Account
     renaming: Renaming
+    zone: timezone | None = None
+
+    def on_clock(self, zone: timezone | None) -> pd.DataFrame:
+        """The table with its times in a zone, if the files state theirs."""
+        if self.zone is None:
+            return self.table
+        return self.table.assign(time=self.table["time"].dt.tz_localize(UTC).dt.tz_convert(zone))
 
     def held(self) -> pd.DataFrame:
         """The table with each row's operating point filled in from the last one recorded.
@@ -115,9 +124,17 @@ def open_log(
         table = table.drop(columns=names.SAPONIFICATION, errors="ignore")
     account.queries.extend(implausible(table) + _without_hours(parts))
     account.unused[:] = dict.fromkeys(account.unused)
-    log = Log(table, account, renaming)
+    log = Log(table, account, renaming, _plant_zone(parts))
     log.require(list(numeric))
     return log
+
+
+def _plant_zone(parts: list[Part]) -> timezone | None:
+    """The latest record's zone. Historians keep UTC anywhere, so any other zone comes first."""
+    zoned = [part for part in parts if part.zone]
+    if not zoned:
+        return None
+    return max(zoned, key=lambda part: (part.zone != UTC, part.others["time"].max())).zone
 
 
 def _without_hours(parts: list[Part]) -> list[str]:
@@ -209,5 +226,5 @@ def _in_standard_units(parts: list[Part], account: Account) -> list[joins.Table]
         values = {one.name: join_bounds(one.values, one.side) for one in measures}
         joins.check_size(len(part.others), len(values))
         rows = pd.concat([part.others, pd.DataFrame(values, part.others.index)], axis=1)
-        tables.append(joins.Table(part.file, rows, part.is_wide, part.has_zone))
+        tables.append(joins.Table(part.file, rows, part.is_wide, part.zone is not None))
     return tables

@@ -1,5 +1,6 @@
 """A photo model's predictions, as a laboratory's long table with a standard deviation for each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from reelib.io import cells, columns, dates
 from reelib.io.elements import symbols
 from reelib.io.renaming import Renaming
 from reelib.io.sources import TimeColumn
+from reelib.io.units import FRACTION
 
 DEFAULT_COVERAGE = 0.9
 # For a model that gives no interval: half of the 5 % error that plants allow one, at full scale.
@@ -22,7 +24,7 @@ UNLABELLED_PAUSE = pd.Timedelta(minutes=2)
 
 def targets(text: pd.DataFrame) -> list[str]:
     """What a table's photos were read for; nothing if it is not a photo model's predictions."""
-    named = [header[:-10] for header in text if header.lower().endswith("_predicted")]
+    named = [header[:-10] for header in map(str, text) if header.lower().endswith("_predicted")]
     return [name for name in named if not columns.known(name)]
 
 
@@ -37,6 +39,34 @@ def interval_sd(value: Any, low: Any, high: Any, coverage: Any = DEFAULT_COVERAG
     from scipy.special import ndtri  # slow to import, and few logs have photos
 
     return np.maximum(high - value, value - low) / ndtri(0.5 + coverage / 2)
+
+
+def stated_name(target: str, renaming: Renaming) -> str:
+    """What `columns` calls a target, or else its own name."""
+    return renaming.stated(f"{target}_predicted") or renaming.stated(target) or target
+
+
+def meaning(target: str) -> columns.Meaning:
+    """What a target's name says was read, and in which unit, as if of the first stage's aqueous.
+
+    >>> meaning("nd_in_prnd_percent").name
+    'aqueous_1_Nd_in_PrNd'
+    """
+    return columns.meaning(f"aqueous 1 {target}")
+
+
+def predicted_sd(
+    numbers: Callable[[str], pd.Series], target: str, found: columns.Meaning
+) -> pd.Series:
+    """Each prediction's standard deviation: from its interval, a column `sd`, or else assumed.
+
+    `numbers` gives a column of the predictions, or blanks if there is none of that name.
+    """
+    predicted, low, high = (numbers(f"{target}_{end}") for end in ("predicted", "low", "high"))
+    coverage = numbers("coverage").fillna(DEFAULT_COVERAGE)
+    sd = interval_sd(predicted, low, high, coverage).fillna(numbers("sd"))
+    unit = found.unit or FRACTION
+    return sd.fillna(unit.from_standard(SD_WITHOUT_INTERVAL)) if unit.kind == "share" else sd
 
 
 def as_assays(
@@ -60,21 +90,17 @@ def as_assays(
     def numbers(header: str) -> pd.Series:
         return cells.read_numbers(text.get(header, blank), usual).values
 
-    coverage = numbers("coverage").fillna(DEFAULT_COVERAGE)
     values: dict[str, pd.Series] = {}
     errors, shares = {}, {}
     for target in targets(text):
-        name = renaming.stated(f"{target}_predicted") or renaming.stated(target) or target
-        found = columns.meaning(f"aqueous 1 {name}")
+        name = stated_name(target, renaming)
+        found = meaning(name)
         target = target.lower()
         if not found.name:
             continue
-        predicted, low, high = (numbers(f"{target}_{end}") for end in ("predicted", "low", "high"))
-        sd = interval_sd(predicted, low, high, coverage).fillna(numbers("sd"))
+        predicted, sd = numbers(f"{target}_predicted"), predicted_sd(numbers, target, found)
         size = found.unit.per_standard if found.unit else 1
         is_share = found.unit is None or found.unit.kind == "share"
-        if is_share:
-            sd = sd.fillna(SD_WITHOUT_INTERVAL * size)
         for group in among.unique():
             is_stated = group and is_share and "_in_" not in found.name
             header = f"{name} in {''.join(group)}" if is_stated else name

@@ -99,7 +99,7 @@ def find_time(text: pd.DataFrame, found: Sequence[Meaning]) -> TimeColumn | None
 
 def time_entry(file: str, text: pd.DataFrame, time: TimeColumn, read: dates.Times) -> ColumnRead:
     header = " + ".join(text.columns[j] for j in time.positions)
-    name = "time (UTC)" if read.has_zone else "time"
+    name = "time (UTC)" if read.zone else "time"
     moments = read.values
     return ColumnRead(file, header, name, None, int(moments.count()), moments.min(), moments.max())
 

@@ -1,9 +1,12 @@
 """The track job, on files as a control room and a laboratory keep them."""
 
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 
 import reelib
+from reelib.jobs.track.outlook import extracted_shares
 from reelib.virtual import RunningPlant
 from tests.jobs.running import MODELS, run, words
 
@@ -83,8 +86,75 @@ def test_what_does_not_go_with_the_model_is_refused(first, tmp_path):
         ({"n_stages": 20}, "fitted with 16"),
         ({"model": MODELS / "HybridCascade.reelib"}, "it holds a HybridCascade"),
         ({"plan": old}, "before the log ends"),
+        ({"plan": old.assign(time="2025-02-01 08:00+08:00")}, "a time zone, and the log does not"),
+        ({"plan": old.assign(time="2025-02-01", scrub_l_min=700)}, "times the log's usual flow"),
+        ({"log": folder / "flows.csv"}, "no column of assays"),
+        ({"log": PLANT.run(3).log.assign(feed_stage=9)}, "the log has 9"),
         ({"model": ""}, "needs the parameter n_stages"),
         ({"model": "", "log": folder / "lab.csv", **CASCADE}, "feed_l_min"),
     ]:
         with pytest.raises(ValueError, match=message):
             run("track", tmp_path / "out", **given | more)
+
+
+def test_times_are_on_the_plants_clock(first, tmp_path):
+    log = PLANT.run(3).log[:-1]
+    zoned = log.rename(columns={"time": "time (UTC+8)"})
+    given = {"log": zoned, "model": first[0] / "out/model.reelib", "purity": 0.99}
+    plan = pd.DataFrame({"time": ["2025-01-04 08:00"], "scrub_l_min": [11.0]})
+    with pytest.raises(ValueError, match=r"head it 'time \(UTC\+08:00\)'"):
+        run("track", tmp_path / "out", plan=plan, **given)
+    plan = plan.set_axis(["time (UTC+08:00)", "scrub_l_min"], axis=1).assign(Scrubb=1)
+    text = words(run("track", tmp_path / "out", plan=plan, **given))
+    assert "At 2025-01-03 23:00 UTC+08:00" in text
+    assert "by 2025-01-06 08:00" in text
+    assert pd.read_csv(tmp_path / "out/advice.csv").time[0] == "2025-01-03 23:00:00+08:00"
+    assert "This log covers only 71 hours" in text
+    assert "Columns not used: Scrubb" in text
+
+
+def test_a_stopped_plant_waits_for_its_plan(first, tmp_path):
+    log = PLANT.run(10).log[:-1].copy()
+    log.loc[log.index[-4:], METERS] = 0
+    plan = pd.DataFrame({"time": [log.time.iloc[-1] + pd.Timedelta(days=2)], "scrub_l_min": [9.0]})
+    given = {"model": first[0] / "out/model.reelib", "purity": 0.99, "scrub_l_min_limits": "0.4,1"}
+    text = words(run("track", tmp_path / "out", log=log, plan=plan, **given))
+    assert "Stopped, and on specification. If it restarts" in text
+    assert "well outside scrub_l_min_limits" in text
+    forecast = pd.read_csv(tmp_path / "out/forecast.csv").aqueous_8_predicted
+    assert forecast[47] == pytest.approx(forecast[0], abs=1e-6)
+    assert forecast.iloc[-1] < 0.8 * forecast[0]
+
+
+def test_constants_may_give_the_feed_as_oxides(first, tmp_path):
+    log = PLANT.run(10).log[:-1].drop(columns=["feed_Ce", "feed_Nd", "acid_mol_l"])
+    given = {"log": log, "model": first[0] / "out/model.reelib", "purity": 0.99, "acid_mol_l": 4}
+    # CeO2 weighs 172.11 g a mole, and half of Nd2O3 168.24.
+    feeds = [{"oxide_Ce": 0.5 * 172.11 / 1.8, "oxide_Nd": 0.5 * 168.24 / 1.8}]
+    feeds += [{"feed_Ce": 50, "feed_Nd": 50}]
+    purities = []
+    for feed in feeds:
+        assert "not used" not in words(run("track", tmp_path / "out", **given, **feed))
+        purities.append(pd.read_csv(tmp_path / "out/advice.csv").aqueous_purity[0])
+    assert 1 - purities[0] == pytest.approx(1 - purities[1], rel=0.01)
+
+
+def test_assays_of_single_elements_are_drawn_as_their_sum():
+    layout = SimpleNamespace(elements=("La", "Ce", "Pr", "Nd"), extracted=("Pr", "Nd"), n_stages=9)
+    rows = [
+        ("aqueous_1_Pr", 7e-5, ""),
+        ("aqueous_1_Nd", 1e-5, "<"),
+        ("aqueous_3", 0.2, ""),
+        ("aqueous_5_Nd", 0.3, ""),
+        ("aqueous_6_Nd_in_PrNd", 0.7, ""),
+        ("organic_9_La", 7e-4, "<"),
+        ("organic_9_Ce", 7e-4, "<"),
+        ("organic_9_Pr", 0.2, ""),
+        ("organic_9_Nd", 0.8, ""),
+    ]
+    forecasts = pd.DataFrame(rows, columns=["column", "assay", "bound"])
+    forecasts = forecasts.assign(time=pd.Timestamp("2025-01-01"), suspect=False)
+    found = extracted_shares(forecasts, layout).set_index("place")
+    expected = {"aqueous_1": 8e-5, "aqueous_3": 0.2, "organic_9": 0.9986}
+    assert found.share.to_dict() == pytest.approx(expected)
+    assert found.index[found.is_bound].tolist() == ["organic_9"]

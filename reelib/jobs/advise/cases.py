@@ -12,6 +12,7 @@ from reelib.cascade import HybridCascade, VirtualPlant, case, units
 from reelib.cascade.advice import MOST_FLOW_TOLERANCE
 from reelib.cascade.reading_table import assay_columns, gather_readings
 from reelib.io import columns as headers
+from reelib.io import photo_readings
 from reelib.io.tables import Sheet, read_sheet
 from reelib.jobs import parameters
 from reelib.jobs.report import Report, case_labels
@@ -178,9 +179,12 @@ def _remembered_strengths(
 
 
 def _readings(sheet: Sheet, among: str) -> pd.DataFrame:
-    """The readings' table, with its optional columns in any spelling."""
+    """The readings' table, with its optional columns in any spelling, and targets as named."""
     keys = {name: headers.key(name) for name in sheet.values}
     spelt = {name: key for name, key in keys.items() if key in ("unit", "element", "among")}
+    for target in photo_readings.targets(sheet.values):
+        name = photo_readings.stated_name(target, sheet.renaming)
+        spelt |= {f"{target}_{end}": f"{name}_{end}" for end in ("predicted", "low", "high")}
     table = sheet.values.rename(columns=spelt)
     return table.assign(among=among) if among else table
 

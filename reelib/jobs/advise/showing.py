@@ -68,7 +68,7 @@ def give_answer(
     moves = []
     for pump in _pumps(cases, table):
         advised, change = pump.written(table["flow_accuracy"]).loc[first]
-        moves.append(f"the {pump.name} to {advised} {pump.unit} ({change})")
+        moves.append(f"the {pump.name} to {advised} {pump.unit} (a change of {change})")
     lead = f"For {cases.labels[first]}, set" if len(table) > 1 else "Set"
     sentences.append(f"{lead} {' and '.join(moves)}.")
     unverified = "No purity is verified until the model is fitted on assays of both products."

@@ -9,6 +9,7 @@ from reelib.cascade.twin.advice import FORECAST_HOURS
 from reelib.display import per_cent, readable
 from reelib.io.elements import oxide_weight_fraction
 from reelib.jobs.report import Report
+from reelib.jobs.track.cautions import cautions
 from reelib.jobs.track.following import OUTLOOK, Followed
 from reelib.jobs.track.inputs import Parameters
 from reelib.jobs.track.outlook import plan_outcome
@@ -39,7 +40,8 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
     report.answer(
         f"{_state(plant, given)} {setting}, for {_flow(plant, 'feed', row.feed_l_min)} of feed.",
         row.note,
-        f"At {plant.now:%Y-%m-%d %H:%M} the aqueous product is {per_cent(row.aqueous_purity)} pure "
+        *cautions(plant, given),
+        f"At {plant.now_in_words} the aqueous product is {per_cent(row.aqueous_purity)} pure "
         f"and the organic one {per_cent(row.organic_purity)}, by mole, against the "
         f"{per_cent(given.purity)} wanted."
         + (
@@ -52,7 +54,7 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
         f"{' and '.join(ranges)}."
         + (
             " A pump without limits stays within what the log has seen; to widen that, give "
-            f"{given.how('organic_l_min_limits', 'LOW,HIGH')} and the scrub's likewise."
+            f"{given.how('organic_l_min_limits', 'LOW,HIGH')} in L/min, and the scrub's likewise."
             if defaulted
             else ""
         ),
@@ -79,7 +81,10 @@ def _rounded(profiles: pd.DataFrame) -> pd.DataFrame:
 def _state(plant: Followed, given: Parameters) -> str:
     row = plant.row
     if not row.on_specification:
-        return "Off specification."
+        return "Stopped, and off specification." if plant.is_stopped else "Off specification."
+    state, unchanged = "On specification", "If nothing changes"
+    if plant.is_stopped:
+        state, unchanged = "Stopped, and on specification", "If it restarts at its last flows"
     if np.isinf(row.hours_left):
         likely = f"over {FORECAST_HOURS[-1] / 24:.0f} days"
     else:
@@ -90,11 +95,9 @@ def _state(plant: Followed, given: Parameters) -> str:
     hours = (forecast.time[at_risk].min() if at_risk.any() else plant.now + OUTLOOK) - plant.now
     safe_hours = min(hours / pd.Timedelta(hours=1), row.hours_left)
     if safe_hours < 1:
-        return (
-            f"On specification, but only just. If nothing changes, the best guess is {likely} more."
-        )
+        return f"{state}, but only just. {unchanged}, the best guess is {likely} more."
     return (
-        f"On specification. If nothing changes, it will very likely stay so for "
+        f"{state}. {unchanged}, it will very likely stay so for "
         f"{_duration(safe_hours)}; the best guess is {likely}."
     )
 

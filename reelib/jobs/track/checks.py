@@ -18,6 +18,7 @@ from reelib.jobs.track.outlook import label_dates
 STAGE_GROUPS = 10
 REAGENT_DAYS = 30
 LEAST_SCORED = 30  # assays since the fit, below which the whole log is scored
+MOST_SCORED = 60  # columns
 _MINUTE = "{:%Y-%m-%d %H:%M}"
 
 
@@ -36,7 +37,7 @@ def show_meters(plant: Followed, report: Report[Parameters]) -> None:
         rows.append(
             f"{meter} {middle.iloc[-1]:+.1f} % ({low.iloc[-1]:+.1f} to {high.iloc[-1]:+.1f})"
         )
-    label_dates(axes[-1])
+    label_dates(axes[-1], plant)
     report.figure("How much too high each meter reads, with a 90 % range.", "Three biases in time.")
     report.say(
         f"Now: {', '.join(rows)}. The advice allows for these. The plant feels only their net "
@@ -147,6 +148,8 @@ def show_forecast_record(plant: Followed, report: Report[Parameters]) -> None:
     if scores.empty:
         report.say("There are too few assays to tell.")
         return
+    is_product = plant.twin.present(plant.log).filter.quantities(scores.index).is_product
+    scores = scores.iloc[np.argsort(~is_product(plant.twin.n_stages), kind="stable")]
     table = {
         "assay": scores.index,
         "count": scores["count"],
@@ -166,4 +169,4 @@ def show_forecast_record(plant: Followed, report: Report[Parameters]) -> None:
         f"the assay's noise; suspects are left out. The range should hold 90 %. {which}"
     )
     formats = {"ratio": "{:.2f}", "within range, %": "{:.0f}"}
-    report.table(pd.DataFrame(table), caption, digits=2, formats=formats)
+    report.table(pd.DataFrame(table), caption, digits=2, most=MOST_SCORED, formats=formats)

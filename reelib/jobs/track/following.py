@@ -9,12 +9,12 @@ from reelib import load
 from reelib.cascade import CascadeTwin, case, units
 from reelib.cascade.quantities import PHASES, is_quantity
 from reelib.cascade.twin import advice as advising
-from reelib.cascade.twin.history import FLOWS, STRENGTHS, as_timestamps
-from reelib.io import compositions
+from reelib.cascade.twin.history import FLOWS, as_timestamps
 from reelib.io.account import Account
-from reelib.io.logs import open_log
+from reelib.io.columns import SAPONIFICATION
 from reelib.jobs.report import Report
 from reelib.jobs.track.inputs import CASCADE, Parameters
+from reelib.jobs.track.reading import SETTINGS, check_settings, read_files, read_plan
 
 AFTER_THE_PLAN = pd.Timedelta(days=2)  # the plan's last flows are forecast for this long
 OUTLOOK = pd.Timedelta(days=7)
@@ -32,6 +32,7 @@ class Followed:
     log: pd.DataFrame
     account: Account
     now: pd.Timestamp
+    is_stopped: bool
     row: pd.Series
     advice: advising.Advice
     forecasts: pd.DataFrame
@@ -39,21 +40,19 @@ class Followed:
     unchanged: pd.DataFrame
     planned: pd.DataFrame | None
 
+    @property
+    def now_in_words(self) -> str:
+        """The log's last moment, with the zone of all the report's times if the files state one."""
+        return f"{self.now:%Y-%m-%d %H:%M %Z}".strip()
+
 
 def follow(given: Parameters, report: Report[Parameters]) -> Followed:
     """Read the files, fit the twin or open the saved one, and bring it up to the log's end."""
-    read = open_log(given.log, given.columns, given.encoding)
-    log = compositions.with_strengths(units.with_constants(read.table, given.constants), hold=True)
-    lacking = [name for name in ("time", *FLOWS) if name not in log]
-    if not given.model:
-        lacking += [name for name in STRENGTHS if name not in log]
-        lacking += ["assay"] + ["feed"] * (len(case.feed_elements(list(log))) < 2)
-    read.require(["time", *lacking], draft=report.draft)
-
+    read, log = read_files(given, report)
     with report.noting_warnings():
         twin = _opened(given) if given.model else _fitted(log, given, report)
     layout = twin.model_.layout
-    report.columns(read.account, unused=[*read.account.unused, *_unused(log, twin)])
+    check_settings(log, layout)
 
     report.progress("Following the log")
     limits = given.organic_l_min_limits, given.scrub_l_min_limits
@@ -67,18 +66,25 @@ def follow(given: Parameters, report: Report[Parameters]) -> Followed:
     held = pd.DataFrame([advice.flows_now], columns=list(FLOWS)).assign(time=now)
     # Each hourly record of the same set points has its own noise, as it will in the plant.
     held = held.merge(_hours(now, now + OUTLOOK), how="right").ffill()
-    planned = None
+    planned, accounts = None, [read.account]
+    is_stopped = not present.history.running[-1]
     if given.plan:
-        plan = _read_plan(given, now, report)
-        moments = _hours(now, plan.time.max() + AFTER_THE_PLAN)
-        plan = plan.merge(moments, how="outer").set_index("time")
-        plan[list(FLOWS)] = plan.reindex(columns=list(FLOWS)).ffill().fillna(held.iloc[0, :3])
-        planned = _after(twin, log, plan.reset_index(), stages)
+        plan, plan_account = read_plan(given, read.zone, now, layout, report)
+        accounts.append(plan_account)
+        # Until the plan's first row a stopped plant stays so. A flow that it omits is as last run.
+        hourly = plan.merge(_hours(now, plan.time.max() + AFTER_THE_PLAN), how="outer")
+        flows = hourly.reindex(columns=list(FLOWS)).ffill().fillna(held.iloc[0][list(FLOWS)])
+        if is_stopped:
+            flows.loc[hourly.time < plan.time.min()] = 0.0
+        planned = _after(twin, log, hourly.assign(**flows), stages)
+    unused = [name for account in accounts for name in account.unused]
+    report.columns(*accounts, unused=unused + _unused(log, twin))
     return Followed(
         twin=twin,
         log=log,
         account=read.account,
         now=now,
+        is_stopped=is_stopped,
         row=row,
         advice=advice,
         forecasts=twin.forecasts(log),
@@ -123,21 +129,8 @@ def _opened(given: Parameters) -> CascadeTwin:
 
 def _unused(log: pd.DataFrame, twin: CascadeTwin) -> list[str]:
     model = twin.model_
-    used = {"time", "sample", *FLOWS, *model.inputs, *model.betas}
+    used = {"time", "sample", *FLOWS, *SETTINGS, *SAPONIFICATION, *model.inputs, *model.betas}
     return [name for name in log if name not in used and not is_quantity(name.removesuffix("_sd"))]
-
-
-def _read_plan(given: Parameters, now: pd.Timestamp, report: Report[Parameters]) -> pd.DataFrame:
-    read = open_log([given.plan], given.columns, given.encoding)
-    with report.about(given.plan):
-        read.require(["time"] + [FLOWS[1]] * (not set(FLOWS) & set(read.table)), draft=report.draft)
-        if assays := [name for name in read.table if is_quantity(name)]:
-            raise ValueError(f"column {assays[0]}: a plan holds flows and feed, and no assays")
-        if (first := read.table.time.min()) < now:
-            raise ValueError(
-                f"it starts at {first:%Y-%m-%d %H:%M}, before the log ends at {now:%Y-%m-%d %H:%M}"
-            )
-    return read.table
 
 
 def _hours(start: pd.Timestamp, end: pd.Timestamp) -> pd.DataFrame:

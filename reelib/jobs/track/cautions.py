@@ -1,0 +1,58 @@
+"""What the reader must know of the files and parameters before acting on the answer."""
+
+import pandas as pd
+
+from reelib.cascade.twin.history import STRENGTHS
+from reelib.display import readable
+from reelib.jobs.track.following import Followed
+from reelib.jobs.track.inputs import Parameters
+
+# Assumed: the days in which a twin finds the meters' biases again.
+SHORT_LOG = pd.Timedelta(days=7)
+# Assumed: several times a titration's error.
+STRENGTH_AGREEMENT = 0.04
+
+
+def cautions(plant: Followed, given: Parameters) -> list[str]:
+    """Paragraphs for the answer; none if all is as usual."""
+    return [*_short_log(plant, given), *_doubted_strengths(plant), *_far_limits(plant, given)]
+
+
+def _short_log(plant: Followed, given: Parameters) -> list[str]:
+    length = plant.now - plant.log.time.min()
+    if not given.model or length >= SHORT_LOG:
+        return []
+    return [
+        f"This log covers only {length / pd.Timedelta(hours=1):.0f} hours. A saved twin keeps what "
+        "it learned of the plant, but takes the profile, the meters' drift and the pumps' range "
+        "from the log. Give it the last few weeks, and not only the newest rows."
+    ]
+
+
+def _doubted_strengths(plant: Followed) -> list[str]:
+    present, found = plant.twin.present(plant.log), []
+    believed = present.filter.inputs(present.belief)
+    for name in plant.log.columns.intersection(STRENGTHS):
+        recorded = pd.to_numeric(plant.log[name], errors="coerce")
+        for last in recorded[recorded > 0].iloc[-1:]:
+            if abs(last / believed[name] - 1) > STRENGTH_AGREEMENT:
+                found.append(
+                    f"The twin takes {name} to be {readable(believed[name], 3)}, though it was "
+                    f"last given as {readable(last, 3)}. If it has changed, log the old and new "
+                    "values with their times, and assay it again."
+                )
+    return found
+
+
+def _far_limits(plant: Followed, given: Parameters) -> list[str]:
+    """Limits that leave out the present flow are most often in the files' unit."""
+    found = []
+    for stream, flow in zip(("organic", "scrub"), plant.advice.flows_now[1:], strict=True):
+        name = f"{stream}_l_min_limits"
+        limits = getattr(given, name)
+        if limits and not 0.9 * limits[0] <= flow <= 1.1 * limits[1]:
+            found.append(
+                f"The {stream} runs at {readable(flow, 3)} L/min, well outside {name}. Check "
+                "that you gave those in L/min."
+            )
+    return found
