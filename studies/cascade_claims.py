@@ -7,7 +7,7 @@ import pandas as pd
 
 from studies import verdicts
 from studies.cascade import FEW_ROWS, MANY_BRANCHES, WIDTHS
-from studies.claims import Claim, Finding, lower, lowest_of, untestable
+from studies.claims import Claim, Finding, best_of_search, lower, lowest_of, untestable
 from studies.record import FOLDER, Study
 
 BEST = "SAE-MBDFFN"
@@ -37,7 +37,7 @@ def epochs_to_converge(study: Study) -> pd.DataFrame:
 
 def gradient_kept(study: Study) -> pd.DataFrame:
     """By seed: the first layer's gradient in the deep trunk, as a share of that in the shallow."""
-    arms = {"gradient, fusion": "with fusion", "gradient, no fusion": "without fusion"}
+    arms = {"gradient, fusion": "fusion", "gradient, no fusion": "no fusion"}
     kept = study.scores("deep", list(arms)) / study.scores("shallow", list(arms))
     return kept.rename(columns=arms)
 
@@ -66,7 +66,7 @@ def _shallow_are_worst(study: Study) -> Finding:
 def _gradient(study: Study) -> Finding:
     lost = 1 / gradient_kept(study)
     what = f"from 5 to {MANY_BRANCHES} layers, the first layer's gradient shrinks by a factor of"
-    return lowest_of(lost, "with fusion", what)
+    return lowest_of(lost, "fusion", what)
 
 
 _NETWORK, _COMPARISON, _ABLATIONS = "cascade/network", "cascade/comparison", "cascade/ablations"
@@ -84,7 +84,7 @@ CLAIMS = [
         _NETWORK,
         "A trunk of 64 units is the best of 32 to 80",
         "stated in §4.2",
-        lower(BEST, _OTHER_WIDTHS),
+        best_of_search(BEST, _OTHER_WIDTHS),
     ),
     Claim(
         "lowest-loss-before-training",
@@ -112,7 +112,7 @@ CLAIMS = [
         _NETWORK,
         "SAE-MBDFFN converges faster than DNN and MBDNN",
         "stated in §4.3, with no values",
-        lambda study: lowest_of(epochs_to_converge(study), BEST, "epochs needed:"),
+        lambda study: lowest_of(epochs_to_converge(study), BEST, "epochs to converge,"),
     ),
     Claim(
         "decision-support",
@@ -135,7 +135,7 @@ CLAIMS = [
         "shallow-models-are-worst",
         _COMPARISON,
         "The two shallow models, SVR and BPNN, are the worst",
-        "Table 3",
+        "they have the highest errors in Table 3",
         _shallow_are_worst,
     ),
     Claim(

@@ -39,8 +39,8 @@ def lowest_of(table: pd.DataFrame, claimed: str, what: str) -> Finding:
     both = table[[claimed, closest]].dropna()
     means = [f"{value:#.3g}".rstrip(".") for value in both.mean()]
     ours = (
-        f"{what} {means[0]} against {means[1]} ({closest}); "
-        f"ratio {ratios[closest]}, {len(both)} seeds"
+        f"{what} {means[0]} against {means[1]} for “{closest}”, "
+        f"a ratio of {ratios[closest]} in {len(both)} seeds"
     )
     return Finding(ours, verdicts.lowest([(table[claimed], table[rival]) for rival in rivals]))
 
@@ -50,6 +50,24 @@ def lower(claimed: str, rivals: Sequence[str], measure: str = "RMSE", what: str 
 
     def judge(study: Study) -> Finding:
         return lowest_of(study.scores(measure, [claimed, *rivals]), claimed, what or measure)
+
+    return judge
+
+
+def best_of_search(claimed: str, rivals: Sequence[str]) -> Judge:
+    """Like `lower`, for a costly search. While an arm is unrecorded, the claim cannot pass."""
+
+    def judge(study: Study) -> Finding:
+        recorded = study.recorded(rivals)
+        waiting = ", ".join(arm for arm in rivals if arm not in recorded)
+        if not recorded:
+            return Finding("not run", verdicts.UNDECIDED)
+        finding = lower(claimed, recorded)(study)
+        if not waiting:
+            return finding
+        refuted = finding.verdict == verdicts.NOT_REPRODUCED
+        verdict = finding.verdict if refuted else verdicts.UNDECIDED
+        return Finding(f"{finding.ours}; not run: {waiting}", verdict)
 
     return judge
 

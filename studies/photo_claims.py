@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from studies import verdicts
-from studies.claims import Claim, Finding, lower, lowest_of, untestable
+from studies.claims import Claim, Finding, best_of_search, lower, lowest_of, untestable
 from studies.photos import ELEVEN
 from studies.record import FOLDER, Study
 
@@ -192,7 +192,7 @@ CLAIMS = [
         _NETWORK,
         "Three residual attention units are the best of one to six",
         "stated in §5.2",
-        lower(BEST, [f"depth {units}" for units in (1, 2, 4, 5, 6)]),
+        best_of_search(BEST, [f"depth {units}" for units in (1, 2, 4, 5, 6)]),
     ),
     Claim(
         "ten-times-faster",
@@ -250,7 +250,7 @@ CLAIMS = [
         "relative-errors",
         _COMPARISON,
         "MRAB-CNN also has the lowest mean and largest relative error",
-        "Table 2",
+        "first in every column of Table 2",
         _relative_errors,
     ),
     Claim(

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -88,6 +88,10 @@ class Study:
                 f"'{arm}' has an RMSE of {rmse:.4g} now, and {expected:.4g} in {self.path.name}. "
                 "If the model or its data changed, delete that file and run `make studies`"
             )
+
+    def recorded(self, arms: Iterable[str]) -> list[str]:
+        """Those of these arms that can be read: every seed is recorded, or is made on demand."""
+        return [arm for arm in arms if self.on_demand or not self.missing([arm])]
 
     def missing(self, arms: Sequence[str] | None = None) -> list[tuple[str, int]]:
         """The arm and seed of each planned run that the record lacks."""

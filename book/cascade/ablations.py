@@ -11,17 +11,16 @@
 #
 # SAE-MBDFFN adds pretraining, input fusion and short connections to MBDNN in one step, and
 # {cite:t}`xu2024` credit all three. Which of them earns its place? And has the network learned how
-# a cascade responds? On the virtual plant each part is worth a little: without any one of them, the
-# error is {glue:text}`least:.0%` to {glue:text}`most:.0%` higher. The network follows the plant's
-# ordinary responses closely. But it misses the largest one, the move of the front when the export
-# fraction crosses the cut, and there its error is {glue:text}`times:.0f` times its test error.
+# a cascade responds? On the virtual plant input fusion does most: without it the error is
+# {glue:text}`fusion_cost:.0%` higher. The network follows the plant's ordinary responses closely.
+# But it misses the largest one, the move of the front when the export fraction crosses the cut, and
+# there its error is {glue:text}`times:.0f` times its usual one.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-epochs = 300
-seeds = 5  # each draws its own data set and its own first weights
-sizes = [50, 150, 400]  # numbers of labelled rows, besides the full 1,000
-scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
+seed = 0  # draws the rows, and the first weights of the network that this chapter trains
+rerun = ""  # a folder: repeat this chapter's many-seed experiments there, and show those
+scheduler = ""  # the address of a Dask scheduler, to repeat them on a cluster
 
 # %% tags=["hide-input"]
 from book import kit
@@ -34,251 +33,160 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from sklearn.dummy import DummyRegressor
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.model_selection import GridSearchCV
 
-from book.kit import claims
+from book.kit import claims, seeds
 from reelib.cascade import SAEMBDFFN, VirtualPlant
 from reelib.metrics import rmse
-from reelib.papers.sae_mbdffn import NETWORKS
-from reelib.plots import COLORS
-from reelib.sweep import sweep
+from reelib.plots import BLUE, COLORS, INK
+from studies import verdicts
+from studies.cascade import FEW_ROWS, MANY_BRANCHES, STUDY, export_more, gap
+from studies.cascade_claims import CLAIMS, gradient_kept
 
-if quick:
-    epochs, seeds, sizes = 1, 2, [400]
+study = STUDY.rerun(rerun, scheduler)
+size = {"epochs": 2, "pretrain": False} if quick else {}
 
 # %% [markdown]
 # ## One switch at a time
 #
-# An *ablation* changes one thing and holds the rest. As in [the comparison](comparison.ipynb),
-# each seed draws its own data set, which all the variants share. A trial can also use fewer
-# labelled rows. It then runs for more epochs, up to ten times as many, so that a small table is not
-# also starved of training steps.
+# An *ablation* changes one thing and holds the rest. We take each part out of SAE-MBDFFN in turn,
+# and dropout too. As in [the comparison](comparison.ipynb), the scores come from the record of
+# `make studies`, and all variants share each seed's rows.
 
 # %%
-plant = VirtualPlant()
-datasets = [plant.paper_data(seed) for seed in range(seeds)]
-
-
-def trial(seed: int, rows: int = 1000, **settings: object) -> tuple[float, SAEMBDFFN]:
-    X, y, X_test, y_test, unlabelled = datasets[seed]
-    passes = round(epochs * min(1000 / rows, 10))
-    model = SAEMBDFFN(epochs=passes, random_state=seed, refuse=False, **settings)
-    model.fit(X[:rows], y[:rows], unlabelled)
-    return rmse(y_test, model.predict(X_test)), model
-
+variants = ["no pretraining", "no input fusion", "no short connections", "no dropout"]
+scores = study.scores("RMSE", ["SAE-MBDFFN", *variants])
+change = 100 * (scores[variants].div(scores["SAE-MBDFFN"], axis=0) - 1)
 
 # %% [markdown]
-# Two parts can do the same job, and then neither is missed when it is removed alone. So we work
-# from both ends: take each part out of SAE-MBDFFN, and put each into MBDNN. Both have dropout, so
-# we also take that out of each.
-
-# %%
-parts = {"pretraining": "pretrain", "input fusion": "fused_inputs"}
-parts |= {"short connections": "short_connections"}
-full, plain = SAEMBDFFN().get_params(), NETWORKS["MBDNN"]
-variants = {"SAE-MBDFFN": {}}
-variants |= {f"without {part}": {key: plain[key]} for part, key in parts.items()}
-variants |= {"without dropout": {"dropout": 0.0}, "MBDNN": plain}
-variants |= {f"with {part}": plain | {key: full[key]} for part, key in parts.items()}
-variants |= {"with no dropout": plain | {"dropout": 0.0}}
-
-# %% tags=["remove-cell"]
-if quick:  # Compiling six shapes would take most of a quick run, so all share one.
-    variants = dict.fromkeys(variants, {})
-
-# %% [markdown]
-# One sweep runs these, and the smaller tables for the next section.
-
-# %%
-smaller = {(n, on): {"rows": n, "pretrain": on} for n in sizes for on in (True, False)}
-settings = smaller | variants
-runs = dict(zip(settings, sweep(trial, settings.values(), range(seeds), scheduler), strict=True))
-error = {name: np.array([score for score, _ in results]) for name, results in runs.items()}
-
-# %% [markdown]
-# Some data sets are harder than others, so we divide each variant's RMSE by that of its parent
-# network on the same rows. Points to the left of the line are improvements.
+# Some data sets are harder than others, so each variant's error (RMSE) is divided by that of the
+# whole network on the same rows. A part matters if its dots lie to the right of the line.
 
 # %% tags=["hide-input"]
-names = list(variants)
-_, axes = plt.subplots(2, 1, figsize=(7, 4.4), sharex=True)
-for ax, (parent, *children) in zip(axes, (names[:5], names[5:]), strict=True):
-    change = pd.DataFrame({name: 100 * (error[name] / error[parent] - 1) for name in children})
-    look = {"orient": "h", "color": COLORS[parent], "ax": ax}
-    sns.stripplot(change, jitter=False, alpha=0.6, **look)
-    sns.pointplot(change, errorbar=None, linestyle="none", marker="|", markersize=18, **look)
-    ax.axvline(0, color=COLORS["truth"], linewidth=1)
-    ax.set_title(f"{parent}: RMSE {error[parent].mean():.4f} ± {error[parent].std(ddof=1):.4f}")
-axes[1].set_xlabel("Change in test RMSE, %")
+seeds.dots(change, "Change in test RMSE, %").axvline(0, color=INK, linewidth=1)
 kit.figure(
-    "Each part switched alone: a dot for each seed, and a bar at their mean. Simulated.",
-    "Dot plots of the change in error when one part is removed from SAE-MBDFFN or added to MBDNN.",
+    "Each part switched off alone: a dot for each seed, and a bar at their mean. Simulated.",
+    "Rows of dots. Those for no input fusion and no dropout lie well to the right of zero, and "
+    "the other two straddle it.",
 )
+clear, unclear = (
+    ["input-fusion-helps", "dropout-helps"],
+    ["pretraining-helps", "short-connections-helps"],
+)
+claims.show(CLAIMS, study, *clear, *unclear)
+assert set(claims.verdicts(CLAIMS, study, *clear)) == {verdicts.REPRODUCED}
+assert set(claims.verdicts(CLAIMS, study, *unclear)) == {verdicts.UNDECIDED}
 
 # %% [markdown]
-# The paper's claims are about the complete network, so the verdicts come from the upper panel.
+# Of the paper's three additions, only input fusion clearly matters. Dropout, which the paper
+# mentions in passing, matters more still. A likely reason is that the two work as a pair: dropout
+# keeps the trunk from memorising the training rows, and fusion gives each branch a clean copy of
+# the inputs that goes round it. Without dropout in either network, SAE-MBDFFN's RMSE is
+# {glue:text}`full_plain:.4f` and MBDNN's {glue:text}`mbdnn_plain:.4f`, and most of the gap between
+# them is gone.
+#
+# ## Does fusion keep the gradient alive?
+#
+# The paper gives another reason for fusion. Training moves each weight along the *gradient*, the
+# slope of the error with respect to that weight. In a deep network that slope can fade on its way
+# back to the first layers, which then stop learning. A plant with dozens of assayed stages would
+# need dozens of layers, and fusion is said to overcome this *vanishing gradient*.
+#
+# We measure it. At the first weights, we take the gradient of the last branch's error at the first
+# trunk layer. We do so with 5 branches and with {glue:text}`many_branches`, and see what share of
+# it is kept.
 
 # %% tags=["hide-input"]
-for part, place in zip([*parts, "dropout"], ["§4.3", "§3.1", "§3.1", "§4.2"], strict=True):
-    without = error[f"without {part}"]
-    claims.record(
-        "SAE-MBDFFN",
-        f"SAE-MBDFFN is more accurate with {part} than without",
-        f"{'assumed' if part == 'dropout' else 'argued'} in {place}, and not measured alone",
-        f"RMSE {error['SAE-MBDFFN'].mean():.4f} with and {without.mean():.4f} without",
-        claims.lower(error["SAE-MBDFFN"], without),
-    )
-
-# %% tags=["remove-cell"]
-average = pd.DataFrame({name: error[name] for name in variants}).mean()
-costs = average[[f"without {part}" for part in parts]] / average["SAE-MBDFFN"] - 1
-assert quick or costs.between(0, 0.5).all()
-kit.glue(
-    seeds=seeds,
-    least=costs.min(),
-    most=costs.max(),
-    full_dropout=average["without dropout"] / average["SAE-MBDFFN"] - 1,
-    plain_dropout=average["with no dropout"] / average["MBDNN"] - 1,
-    gain=1 - average["SAE-MBDFFN"] / average["MBDNN"],
-    fair_gain=1 - average["SAE-MBDFFN"] / average["with no dropout"],
+kept = 100 * gradient_kept(study)
+seeds.dots(kept, f"Gradient with {MANY_BRANCHES} branches, % of that with 5")
+kit.figure(
+    "The gradient that reaches the first layer: a dot for each seed, and a bar at their mean. "
+    "Simulated.",
+    "Two overlapping rows of dots, with fusion and without, both well above zero.",
 )
+claims.show(CLAIMS, study, "fusion-and-gradients")
+assert kept.min(axis=None) > 5
 
 # %% [markdown]
-# No one part carries the network. Removing one raises the mean error by {glue:text}`least:.0%` to
-# {glue:text}`most:.0%`, and the seeds scatter by a good share of that, so {glue:text}`seeds` of
-# them cannot put the parts in order.
-#
-# Dropout's effect depends on the network. Taking it out changes SAE-MBDFFN's error by
-# {glue:text}`full_dropout:+.0%`, and MBDNN's by {glue:text}`plain_dropout:+.0%`. A likely reason is
-# that MBDNN's branches see the inputs only through dropout, while fusion and short connections go
-# round it. It matters for the paper's last step: against MBDNN without dropout, SAE-MBDFFN gains
-# {glue:text}`fair_gain:.0%`, and not {glue:text}`gain:.0%`.
+# There is little to overcome. Even without fusion, no seed keeps less than
+# {glue:text}`least_kept:.0f`% of the gradient, and Adam scales each weight's step by the size of
+# its own gradient anyway. Every trunk layer also has a branch of its own, which teaches it
+# directly. We have not measured the gradient later in training.
 #
 # ## Does pretraining make up for missing assays?
 #
 # The paper's reason for pretraining is that assays are scarce. If it serves that purpose, its gain
-# should grow as the labelled rows dwindle, while the 4,200 unlabelled rows remain.
-#
-# This is also the place for two baselines that the paper lacks. A *mean predictor* ignores the
-# inputs, and shows what no skill looks like. A *tree ensemble*, here extremely randomised trees, is
-# what many engineers would try first on a table. We tune it by cross-validation on the first
-# training set.
-
-# %%
-grid = {"max_features": [0.5, 0.75, 1.0], "min_samples_leaf": [1, 3]}
-trees = ExtraTreesRegressor(5 if quick else 100, random_state=0)
-search = GridSearchCV(trees, grid, scoring="neg_root_mean_squared_error", cv=3, refit=False)
-trees.set_params(**search.fit(datasets[0].X_train, datasets[0].y_train).best_params_)
-baselines = {"mean predictor": DummyRegressor(), "tree ensemble": trees}
-
-# %% [markdown]
-# Both axes are logarithmic. The horizontal distance between two curves says how many assays the
-# better model saves. With few rows, the validation rows that choose the epoch are few too.
+# should grow as the labelled rows dwindle, while the 4,200 unlabelled rows remain. Both axes below
+# are logarithmic. The horizontal distance between two curves says how many assays the better model
+# saves.
 
 # %% tags=["hide-input"]
-error[1000, True], error[1000, False] = error["SAE-MBDFFN"], error["without pretraining"]
-counts = [*sizes, 1000]
-curves = {
-    name: pd.DataFrame(
-        [rmse(y_test, model.fit(X[:n], y[:n]).predict(X_test)) for n in counts]
-        for X, y, X_test, y_test, _ in datasets
-    ).set_axis(counts, axis=1)
-    for name, model in baselines.items()
+counts = [*FEW_ROWS, 1000]
+looks = {
+    "Gaussian process": {"fmt": "^-", "color": BLUE},
+    "no pretraining": {"fmt": "s--", "color": COLORS["SAE-MBDFFN"], "markerfacecolor": "white"},
+    "SAE-MBDFFN": {"fmt": "o-", "color": COLORS["SAE-MBDFFN"]},
 }
-for name, on in (("without pretraining", False), ("SAE-MBDFFN", True)):
-    curves[name] = pd.DataFrame({n: error[n, on] for n in counts})
-ax = plt.subplots(figsize=(7, 3.6))[1]
-for name, table in curves.items():
-    look = {"fmt": "o-"} if name in COLORS else {"fmt": "s--", "markerfacecolor": "white"}
-    color = COLORS.get(name, COLORS["SAE-MBDFFN"])
-    ax.errorbar(counts, table.mean(), table.std(), color=color, capsize=3, label=name, **look)
+ax, curves = plt.subplots()[1], pd.DataFrame(index=counts)
+for name, look in looks.items():
+    runs = study.scores("RMSE", [*(f"{name}, {rows} rows" for rows in FEW_ROWS), name])
+    curves[name] = runs.mean().to_numpy()
+    ax.errorbar(counts, runs.mean(), runs.std(), capsize=3, label=name, **look)
 ax.set(xscale="log", yscale="log", xlabel="Labelled rows", ylabel="Test RMSE, mole fraction")
 ax.set_xticks(counts, map(str, counts))
-ax.set_yticks(ticks := [0.01, 0.02, 0.05, 0.1, 0.2], map(str, ticks))
+ax.set_yticks(ticks := [0.005, 0.01, 0.02, 0.05], map(str, ticks))
 ax.minorticks_off()
-ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+ax.legend()
 kit.figure(
     "Error against the number of labelled rows: mean and standard deviation over seeds. Simulated.",
-    "Learning curves. The mean predictor's is flat, the tree ensemble's falls, and the network's "
-    "two fall faster and lie close together.",
+    "Three falling curves. The Gaussian process is lowest with few rows, the network with many.",
 )
-few = sizes[0]
-claims.record(
-    "SAE-MBDFFN",
-    "Pretraining helps when labelled rows are scarce",
-    "argued in §3.2, and measured at 1,000 rows only",
-    f"with {few} rows, RMSE {error[few, True].mean():.4f} with and "
-    f"{error[few, False].mean():.4f} without",
-    claims.lower(error[few, True], error[few, False]),
-)
-
-# %% tags=["remove-cell"]
-assert (
-    quick or claims.lower(error["SAE-MBDFFN"], curves["tree ensemble"][1000]) == claims.REPRODUCED
-)
-next_plain = curves["without pretraining"].mean().to_numpy()[1:]
-assert quick or (next_plain < curves["SAE-MBDFFN"].mean().to_numpy()[:-1]).all()
-kit.glue(
-    mean=curves["mean predictor"][1000].mean(),
-    trees=curves["tree ensemble"][1000].mean(),
-    network=error["SAE-MBDFFN"].mean(),
-    few=few,
-    few_trees=curves["tree ensemble"][few].mean(),
-    few_network=error[few, True].mean(),
-    few_gain=1 - error[few, True].mean() / error[few, False].mean(),
-    all_gain=1 - error[1000, True].mean() / error[1000, False].mean(),
-)
+claims.show(CLAIMS, study, "scarce-assays")
+gains = 1 - curves["SAE-MBDFFN"] / curves["no pretraining"]
+assert gains.is_monotonic_decreasing and curves.iloc[0].idxmin() == "Gaussian process"
 
 # %% [markdown]
-# With all 1,000 rows the mean predictor scores {glue:text}`mean:.3f`, the tree ensemble
-# {glue:text}`trees:.3f` and the network {glue:text}`network:.3f`. With {glue:text}`few` rows the
-# trees score {glue:text}`few_trees:.3f` and the network {glue:text}`few_network:.3f`: the network's
-# lead comes with the data. Pretraining lowers the error by {glue:text}`few_gain:.0%` at
-# {glue:text}`few` rows, and by {glue:text}`all_gain:.0%` at 1,000. That is worth having, but the
-# 4,200 unlabelled rows are a poor substitute for assays: each step along the horizontal axis gains
-# more.
+# The gain does grow, from {glue:text}`all_gain:.0%` with 1,000 rows to {glue:text}`few_gain:.0%`
+# with {glue:text}`few`. But with so few rows a Gaussian process, which ignores the unlabelled ones,
+# has the lower mean error. The network's lead comes with the assays.
 #
 # ## Which inputs drive each stage?
 #
-# The paper leaves interpretability to future work. With a virtual plant we can do better than rank
-# the inputs: we can make a change, and compare the network's response with the true one.
-#
+# The paper leaves to future work the question of what its network has learned. With a virtual plant
+# we can make a change, and compare the network's response with the true one. First we train the
+# network.
+
+# %%
+plant = VirtualPlant()
+data = plant.paper_data(seed)
+model = SAEMBDFFN(random_state=seed, refuse=False, **size)
+error = rmse(
+    data.y_test, model.fit(data.X_train, data.y_train, data.unlabelled).predict(data.X_test)
+)
+
+# %% [markdown]
 # The [inputs are tied together](plant-data.ipynb), so nudging one column alone would describe no
-# plant. Each change below moves the columns that must move with it. All but the last three hold the
-# gap between the export fraction and the cut.
+# plant. Each change below moves the columns that must move with it, by a step that the training
+# rows show every day. All but the last three hold the gap between the export fraction and the cut.
 
 
 # %%
-def export(X: pd.DataFrame, step: float | pd.Series) -> pd.DataFrame:
-    """Raise the export fraction, by raising the extractant."""
-    flows = {"extractant": X.extractant + step, "organic_fraction": X.organic_fraction + step}
-    return X.assign(**flows, aqueous_fraction=X.aqueous_fraction - step)
-
-
 def trade(X: pd.DataFrame, more: str, less: str, step: float) -> pd.DataFrame:
     """Replace some of one element in the feed by another."""
     return X.assign(**{more: X[more] + step, less: X[less] - step})
 
 
-# %% [markdown]
-# The steps are of the size that the training rows show every day.
-
-# %%
-X = datasets[0].X_test
-gap = X.organic_fraction - X.feed_Pr - X.feed_Nd
+X = data.X_test
 changes = {
     "La for Ce, 0.02": trade(X, "feed_La", "feed_Ce", 0.02),
     "Pr for Nd, 0.005": trade(X, "feed_Pr", "feed_Nd", 0.005),
-    "Nd for Ce, 0.02": export(trade(X, "feed_Nd", "feed_Ce", 0.02), 0.02),
+    "Nd for Ce, 0.02": export_more(trade(X, "feed_Nd", "feed_Ce", 0.02), 0.02),
     "β Ce/La + 0.5": X.assign(beta_Ce_La=X.beta_Ce_La + 0.5),
     "β Pr/Ce + 0.1": X.assign(beta_Pr_Ce=X.beta_Pr_Ce + 0.1),
     "β Nd/Pr + 0.05": X.assign(beta_Nd_Pr=X.beta_Nd_Pr + 0.05),
     "both flows + 0.1": X.assign(extractant=X.extractant + 0.1, scrub=X.scrub + 0.1),
     "feed stage + 2": X.assign(feed_stage=X.feed_stage + 2),
-    "gap halved": export(X, -gap / 2),
-    "gap reversed": export(X, -2 * gap),
+    "gap halved": export_more(X, -gap(X) / 2),
+    "gap reversed": export_more(X, -2 * gap(X)),
     "product mode flipped": X.assign(product_mode=1 - X.product_mode),
 }
 
@@ -292,12 +200,11 @@ def responses(predict: Callable) -> pd.DataFrame:
     before = np.asarray(predict(X))
     moved = {name: np.abs(np.asarray(predict(new)) - before) for name, new in changes.items()}
     table = {name: size.mean(axis=0) for name, size in moved.items()}
-    return pd.DataFrame(table, datasets[0].y_test.columns).filter(like="organic", axis=0).T
+    return pd.DataFrame(table, data.y_test.columns).filter(like="organic", axis=0).T
 
 
-networks = [model for _, model in runs["SAE-MBDFFN"]]
 true = responses(lambda cases: plant.assay(cases, noise=0))
-learned = sum(responses(model.predict) for model in networks) / seeds
+learned = responses(model.predict)
 _, axes = plt.subplots(1, 2, figsize=(7.4, 4.6), sharey=True)
 for ax, table, title in zip(axes, (true, learned), ("Virtual plant", "SAE-MBDFFN"), strict=True):
     look = {"fmt": ".1f", "cmap": "Blues", "cbar": False, "annot_kws": {"size": 9.5}, "vmin": 0}
@@ -305,8 +212,7 @@ for ax, table, title in zip(axes, (true, learned), ("Virtual plant", "SAE-MBDFFN
     sns.heatmap(np.sqrt(table), annot=100 * table, xticklabels=stages, vmax=0.7, ax=ax, **look)
     ax.set(title=title, xlabel="Stage")
 kit.figure(
-    "Mean size of the change in the organic PrNd fraction, in hundredths. The network's panel is "
-    "the mean over seeds. Simulated.",
+    "Mean size of the change in the organic PrNd fraction, in hundredths. Simulated.",
     "Two heat maps of response by change and stage. They agree except in the last two rows: the "
     "plant responds to the gap's reversal, and the network to the product mode.",
 )
@@ -314,21 +220,32 @@ kit.figure(
 # %% tags=["remove-cell"]
 ordinary = list(changes)[:8]
 crossed = changes["gap reversed"]
-crossed_error = np.mean([rmse(plant.assay(crossed, noise=0), m.predict(crossed)) for m in networks])
-wary = networks[0].set_params(refuse=True)
-assert true.loc["product mode flipped"].max() == 0
-assert quick or learned.loc["product mode flipped"].mean() > learned.loc["gap reversed"].mean()
+crossed_error = rmse(plant.assay(crossed, noise=0), model.predict(crossed))
 agreement = true.loc[ordinary].stack().corr(learned.loc[ordinary].stack())
-assert quick or agreement > 0.9
+assert true.loc["product mode flipped"].max() == 0
+if not quick:
+    study.check("SAE-MBDFFN", seed, error)
+    assert learned.loc["product mode flipped"].mean() > learned.loc["gap reversed"].mean()
+    assert agreement > 0.9
+plain = study.scores("RMSE", ["no dropout", "MBDNN, no dropout", "SAE-MBDFFN", "MBDNN"]).mean()
+assert plain["MBDNN, no dropout"] - plain["no dropout"] < (plain["MBDNN"] - plain["SAE-MBDFFN"]) / 2
 kit.glue(
+    fusion_cost=change["no input fusion"].mean() / 100,
+    full_plain=plain["no dropout"],
+    mbdnn_plain=plain["MBDNN, no dropout"],
+    many_branches=MANY_BRANCHES,
+    least_kept=np.floor(kept.min(axis=None)),
+    few=counts[0],
+    few_gain=gains.iloc[0],
+    all_gain=gains.iloc[-1],
     agreement=agreement,
     true_crossing=true.loc["gap reversed"].mean(),
     learned_crossing=learned.loc["gap reversed"].mean(),
     learned_label=learned.loc["product mode flipped"].mean(),
     crossed_error=crossed_error,
-    times=crossed_error / error["SAE-MBDFFN"].mean(),
-    crossed_refused=np.mean(wary.check(crossed) != ""),
-    step=2 * gap.abs().median(),
+    times=crossed_error / error,
+    crossed_refused=np.mean(model.set_params(refuse=True).check(crossed) != ""),
+    step=2 * gap(X).abs().median(),
 )
 
 # %% [markdown]
@@ -347,15 +264,66 @@ kit.glue(
 # So if a pump drifts and the plant crosses the cut, the network reports that all is well. Its RMSE
 # on those rows is {glue:text}`crossed_error:.2f`. They look ordinary, too: with `refuse=True` it
 # declines {glue:text}`crossed_refused:.0%` of them. The test error gave no warning, because
-# the test rows share the training rows' habit. Records in which operators sometimes miss would
-# teach it more, and a model that contains the mass balance needs no such lesson.
+# the test rows share the training rows' habit.
+#
+# ## Without the hint
+#
+# How much of each model's accuracy comes from that label? In the next experiment `product_mode` is
+# a coin toss, in training and in testing. A model must find the side of the cut from the flows and
+# the feed.
+
+# %% tags=["hide-input"]
+models = ["SVR", "boosting", "Gaussian process", "DNN", "MBDNN", "SAE-MBDFFN"]
+no_hint = study.scores("RMSE", [f"{name}, no hint" for name in models]).set_axis(models, axis=1)
+hinted = study.scores("RMSE", models).loc[no_hint.index]
+kit.table(
+    pd.DataFrame({"with the hint": seeds.spread(hinted, 3), "without": seeds.spread(no_hint, 3)}),
+    f"Test RMSE in mole fraction: mean ± standard deviation over {len(no_hint)} seeds. Simulated.",
+)
+assert (no_hint.mean() > 2 * hinted.mean()).all() and no_hint.mean().idxmin() == "SAE-MBDFFN"
+assert no_hint.mean().iloc[:3].min() > 2 / 3 * study.scores("RMSE", ["training mean"]).mean(
+    axis=None
+)
+kit.glue(
+    no_hint=no_hint["SAE-MBDFFN"].mean(),
+    no_hint_times=no_hint["SAE-MBDFFN"].mean() / hinted["SAE-MBDFFN"].mean(),
+    no_hint_crossed=study.scores("RMSE_crossed", ["SAE-MBDFFN, no hint"]).mean(axis=None),
+    ideal=study.scores("RMSE", ["ideal cascade"]).mean(axis=None),
+)
+
+# %% [markdown]
+# Every model suffers. The three that are not networks miss the small difference of large inputs,
+# and do little or no better than the training mean. SAE-MBDFFN still leads, but its error is
+# {glue:text}`no_hint:.3f`, or {glue:text}`no_hint_times:.0f` times what it was. In return it has
+# learned to look at the flows: with the gap reversed, its RMSE is {glue:text}`no_hint_crossed:.3f`.
+# The ideal cascade never used the label, and still scores {glue:text}`ideal:.3f`. A model that
+# contains the mass balance needs no such lesson.
+#
+# ## Other plants
+#
+# Our plant's separation factors are assumed, and its stages follow the constant-flow theory. Does
+# the network's accuracy depend on that? The second row draws the factors from the middle half of
+# [the measured ones](../reference/outside.ipynb). The third is a plant whose stages follow the
+# chemistry of the extractant (*mass action*), so that its flows of rare earth change from stage to
+# stage.
+
+# %% tags=["hide-input"]
+plants = {"usual": "", "measured factors": ", measured betas", "mass action": ", mass action"}
+by_plant = study.scores("RMSE", [f"SAE-MBDFFN{suffix}" for suffix in plants.values()]).dropna()
+kit.table(
+    seeds.spread(by_plant.set_axis(list(plants), axis=1), 4).to_frame("SAE-MBDFFN"),
+    f"Test RMSE in mole fraction: mean ± standard deviation over {len(by_plant)} seeds. Simulated.",
+)
+kit.glue(plant_factor=by_plant.mean().max() / by_plant.mean().min())
+
+# %% [markdown]
+# The three errors lie within a factor of {glue:text}`plant_factor:.1f`. The network assumes no
+# equations, so it has none to get wrong.
 #
 # ## Takeaway
 #
-# - Pretraining, input fusion and short connections each help a little, and none is decisive. More
-#   assays help more.
-# - With 1,000 rows the network is well ahead of a tuned tree ensemble, and its responses to
-#   ordinary changes are true.
+# - Input fusion and dropout carry the network. Pretraining helps when assays are few.
+# - Its responses to ordinary changes are true.
 # - It takes the side of the cut from `product_mode`, and not from the flows. A low test error shows
 #   that a model has learned the records, which is less than having learned the plant.
 #
@@ -367,16 +335,15 @@ kit.glue(
 
 
 # %% tags=["hide-cell"]
-def informed(X: pd.DataFrame) -> pd.DataFrame:
-    gap = X.organic_fraction - X.feed_Pr - X.feed_Nd
-    return X.drop(columns="product_mode").assign(gap=np.arcsinh(gap / 0.0003))
+def informed(cases: pd.DataFrame) -> pd.DataFrame:
+    return cases.drop(columns="product_mode").assign(gap=np.arcsinh(gap(cases) / 0.0003))
 
 
-X_train, y_train, _, y_test, unlabelled = datasets[0]
-model = SAEMBDFFN(epochs=epochs, refuse=False).fit(informed(X_train), y_train, informed(unlabelled))
-reversed_error = rmse(plant.assay(crossed, noise=0), model.predict(informed(crossed)))
+told = SAEMBDFFN(random_state=seed, refuse=False, **size)
+told.fit(informed(data.X_train), data.y_train, informed(data.unlabelled))
+reversed_error = rmse(plant.assay(crossed, noise=0), told.predict(informed(crossed)))
 kit.say(
-    f"For the first seed, the test RMSE goes from {error['SAE-MBDFFN'][0]:.4f} to "
-    f"{rmse(y_test, model.predict(informed(X))):.4f}, and with the gap reversed it is "
-    f"{reversed_error:.4f}. This relies on exact flows: a real meter's error can exceed the gap."
+    f"The test RMSE goes from {error:.4f} to {rmse(data.y_test, told.predict(informed(X))):.4f}, "
+    f"and that with the gap reversed from {crossed_error:.2f} to {reversed_error:.4f}. "
+    "This relies on exact flows: a real meter's error can exceed the gap."
 )

@@ -47,16 +47,18 @@ if quick:
 # %% [markdown]
 # ## One auto-encoder
 #
-# An auto-encoder has two layers. The *encoder* turns a row $x$ into hidden units $h$, and the
-# *decoder* turns those into a reconstruction $\tilde x$ (the paper's eqs. 1 and 2):
+# An auto-encoder is a small neural network of two layers. The *encoder* turns a row $x$ into a list
+# of numbers $h$, its *hidden units*, and the *decoder* turns those into a reconstruction $\tilde x$
+# (the paper's eqs. 1 and 2):
 #
 # $$
 # h = \tanh(Ax + b), \qquad \tilde x = \tilde A h + \tilde b .
 # $$
 #
-# $A$ and $\tilde A$ are matrices of weights, and $b$ and $\tilde b$ are biases. Training makes
-# $\tilde x$ close to $x$, so it needs no assays. Our decoder is linear, since standardised inputs
-# reach beyond the range of tanh.
+# $A$ and $\tilde A$ are matrices of weights, and $b$ and $\tilde b$ are constants, or *biases*. The
+# function tanh squashes any number to between −1 and 1. Training adjusts the weights and biases to
+# make $\tilde x$ close to $x$, so it needs no assays. Our decoder is linear, since standardised
+# inputs reach beyond the range of tanh.
 
 # %% tags=["hide-input"]
 ax = canvas(3, 7.4, width=5.5, row_height=0.42)
@@ -72,7 +74,7 @@ for x, title in enumerate(["input $x$ (14)", "hidden $h$ (64)", r"reconstruction
     ax.text(x, -0.2, title, ha="center")
 kit.figure(
     "An auto-encoder, with a few of its units. In a sparse one, only some hidden units (filled) "
-    "are active for any one row. After Fig. 2 of the paper.",
+    "are active for any one row.",
     "Three columns of units, each joined to the next: input, a wider hidden layer, and output.",
 )
 
@@ -90,8 +92,8 @@ X = ((rows - data.X_train.mean()) / data.X_train.std()).to_numpy()
 #
 # With 64 hidden units for 14 inputs, copying is easy, and nothing makes the units mean anything. A
 # *sparse* auto-encoder must copy while most of its units are off most of the time. Let
-# $\hat\rho_j$ be unit $j$'s mean activity over a batch of rows, and $\rho$ a small target. The loss
-# (eqs. 3 and 4) is
+# $\hat\rho_j$ be unit $j$'s mean activity over a batch of rows, and $\rho$ a small target. The
+# *loss*, which training lowers, is then (eqs. 3 and 4)
 #
 # $$
 # J = \tfrac12 \operatorname{mean}\,(x - \tilde x)^2 + \beta \sum_j \mathrm{KL}_j ,
@@ -101,9 +103,9 @@ X = ((rows - data.X_train.mean()) / data.X_train.std()).to_numpy()
 # \mathrm{KL}_j = \rho \ln\frac{\rho}{\hat\rho_j} + (1-\rho) \ln\frac{1-\rho}{1-\hat\rho_j} .
 # $$
 #
-# $\mathrm{KL}_j$ is the Kullback–Leibler divergence between two coins, which land heads with
-# probabilities $\rho$ and $\hat\rho_j$. The weight $\beta$ is the paper's symbol, and has nothing
-# to do with a separation factor.
+# $\mathrm{KL}_j$ is the Kullback–Leibler divergence, a measure of how unlike two coins are that
+# land heads with probabilities $\rho$ and $\hat\rho_j$. The weight $\beta$ is the paper's symbol,
+# and has nothing to do with a separation factor.
 #
 # There is a catch. The logarithms need $0 < \hat\rho_j < 1$, but the paper's units are tanh, whose
 # mean is as often negative as not. We take a unit's *activity* to be $(1 + h)/2$, so that −1 is
@@ -194,9 +196,9 @@ assert quick or effects["reconstruction RMSE"].is_monotonic_increasing
 kit.glue(free=effects.iloc[0, 0], sparse=effects.iloc[1, 0])
 
 # %% [markdown]
-# The paper gives neither $\rho$, nor $\beta$, nor the number of epochs. We chose the defaults by
-# cross-validating the whole network on training rows, and a light penalty served it best: the units
-# lean towards off, and stop well short of the target.
+# The paper gives neither $\rho$, nor $\beta$, nor the number of epochs. Our defaults give a light
+# penalty: the units lean towards off, and stop well short of the target. [The next
+# chapter](network.ipynb#what-the-paper-leaves-open) tries others in the whole network.
 #
 # ## Stacking
 #
@@ -215,8 +217,7 @@ for j in range(1, 6):
 ax.text(0.6, 1.9, "decoders,\ndiscarded", ha="right", va="center", size=9.5)
 ax.set_ylim(2.5, 0.1)
 kit.figure(
-    "Five stacked sparse auto-encoders. Each learns to reconstruct the layer before it. After "
-    "Fig. 3 of the paper.",
+    "Five stacked sparse auto-encoders. Each learns to reconstruct the layer before it.",
     "A chain of five encoders. From each hidden layer a dashed arrow leads to a reconstruction "
     "of the layer before.",
 )
@@ -234,9 +235,9 @@ for _ in range(5):
 # ## What the stack knows
 #
 # Has the stack learned anything about the cascade? A simple probe is to predict the ten assays from
-# one layer's units by ridge regression, which can only draw straight lines. If the layer has
-# untangled the problem, the probe's error falls. The control is a stack of the same shape with
-# random weights, which has learned nothing.
+# one layer's units by linear (ridge) regression, which can only draw straight lines, and to score
+# it on rows that it was not fitted to. If the layer has untangled the problem, the probe's error
+# falls. The control is a stack of the same shape with random weights, which has learned nothing.
 
 
 # %%

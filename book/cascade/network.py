@@ -9,19 +9,19 @@
 # %% [markdown]
 # # The network
 #
-# How do you shape a network like a cascade? {cite:t}`xu2024` give it a trunk with one layer for
-# each assayed stage, and a branch that leaves the trunk at each layer. They call it SAE-MBDFFN: a
-# multi-branch deep feature fusion network, pretrained by sparse auto-encoders. This chapter builds
-# and trains it. On the virtual plant it predicts the ten assays with an RMSE of
-# {glue:text}`error:.3f` in mole fraction, where always answering the mean gives
-# {glue:text}`dummy:.3f`. We then test what the paper says of its width and its convergence.
+# How do you shape a neural network like a cascade? {cite:t}`xu2024` give it a trunk with one layer
+# for each assayed stage, and a branch that leaves the trunk at each layer. They call it SAE-MBDFFN:
+# a multi-branch deep feature fusion network, pretrained by sparse auto-encoders. This chapter
+# builds and trains it. On the virtual plant its typical error (RMSE) in the ten assays is
+# {glue:text}`error:.4f` in mole fraction, where always answering the training mean gives
+# {glue:text}`mean_error:.2f`. We then test what the paper says of its width and its speed of
+# learning.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-epochs = 300
-folds = 5  # of the training rows; each fold has its own seed
-widths = [80, 72, 64, 56, 48, 40, 32]
-scheduler = ""  # the address of a Dask scheduler, to run the sweep there
+seed = 0  # draws the rows, and the network's first weights
+rerun = ""  # a folder: repeat this chapter's many-seed experiments there, and show those
+scheduler = ""  # the address of a Dask scheduler, to repeat them on a cluster
 
 # %% tags=["hide-input"]
 from book import kit
@@ -32,24 +32,27 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from book.kit import claims, verdicts
+from book.kit import claims, seeds
 from book.kit.diagram import arrow, box, canvas
 from reelib import plots
 from reelib.cascade import SAEMBDFFN, VirtualPlant
 from reelib.metrics import rmse
-from reelib.papers.sae_mbdffn import NETWORKS
-from reelib.plots import BLUE, COLORS, GREEN, GREY, ORANGE, PURPLE, RED
-from reelib.sweep import sweep
+from reelib.plots import BLUE, COLORS, GREEN, ORANGE, PURPLE, RED
+from studies import verdicts
+from studies.cascade import SEARCHES, STUDY, WIDTHS
+from studies.cascade_claims import CLAIMS, epochs_to_converge
 
-if quick:
-    epochs, folds, widths = 2, 2, [64]
+study = STUDY.rerun(rerun, scheduler)
+size = {"epochs": 2, "pretrain": False} if quick else {}
 
 # %% [markdown]
 # ## A trunk and five branches
 #
-# The trunk is five tanh layers of 64 units, $H_1$ to $H_5$. Branch $j$ predicts the two assays of
-# the $j$-th assayed stage. It reads three things, joined end to end by $\oplus$ (the paper's
-# eqs. 6 and 7):
+# A *layer* is a set of *units*. Each unit takes a weighted sum of the layer's inputs, adds a
+# *bias*, and squashes the result to between −1 and 1 with the function tanh. The trunk is five
+# layers of 64 units, $H_1$ to $H_5$, each feeding the next. Branch $j$ predicts the two assays of
+# the $j$-th assayed stage. It reads three things, joined end to end by $\oplus$ (the paper's eqs. 6
+# and 7):
 #
 # $$
 # h_j = \tanh\bigl(A_j\,[H_j \oplus h_{j-1} \oplus X_j] + a_j\bigr), \qquad
@@ -82,7 +85,7 @@ for row, name in ((2, "branches"), (3.1, "assays")):
     ax.text(0, row, name, ha="center", va="center")
 kit.figure(
     "SAE-MBDFFN, with the number of units in each box. Blue arrows are input fusion, orange ones "
-    "short connections, and dashed ones pass through dropout. After Fig. 4 of the paper.",
+    "short connections, and dashed ones pass through dropout. Drawn from §3.1 of the paper.",
     "A row of five trunk layers. Below each hangs a branch, fed by the trunk layer, by eight "
     "chosen inputs and by the branch to its left, and ending in one stage's two assays.",
 )
@@ -90,15 +93,16 @@ kit.figure(
 # %% [markdown]
 # The paper adds *dropout* at a rate of 0.5: in each training step, a random half of some units is
 # set to zero. It does not say which units. We drop the trunk's units on their way into a branch,
-# which was the most accurate of four readings on training folds. The
-# [errata](../reference/claims.ipynb) list every such choice.
+# and [try other places](#what-the-paper-leaves-open) below. The [errata](../reference/claims.ipynb)
+# list every such choice.
 #
 # ## Training in two steps
 #
 # First the trunk is [pretrained](autoencoders.ipynb) on the inputs of all 5,200 rows. Then the
 # branches are attached, and the whole network is *fine-tuned* on the labelled rows, to minimise the
-# mean squared error of the ten standardised assays (eq. 8). The optimiser is Adam, with the paper's
-# learning rate of 0.001 and batches of 32.
+# mean squared error of the ten standardised assays (eq. 8). Each step looks at a *batch* of 32
+# rows, and nudges every weight the way that lowers their error. The rule for that is Adam, with the
+# paper's step size, or *learning rate*, of 0.001. One pass through all the rows is an *epoch*.
 
 # %% tags=["hide-input"]
 ax = canvas(3, 3, row_height=1)
@@ -113,19 +117,21 @@ for path in ([everything, stacked, encoders, tuned, kept], [labelled, trees, tun
     for start, end in zip(path, path[1:], strict=False):
         arrow(ax, start, end)
 kit.figure(
-    "How the network is trained. The test rows take no part. After Fig. 5 of the paper.",
+    "How the network is trained. The test rows take no part. Drawn from §3.3 of the paper.",
     "A flow chart: unlabelled rows pretrain the trunk, labelled rows fine-tune the network, and "
     "validation rows choose the epoch.",
 )
 
 # %% [markdown]
-# The paper saves "the optimal model in the process", without saying optimal on what. If that were
-# the test rows, the test error would be too low. `fit` holds back a tenth of the training rows for
-# the purpose. It also does the scaling, so the whole method is one call.
+# The paper trains until the loss converges, and saves "the optimal model in the process", without
+# saying optimal on what. If that were the test rows, the test error would be too low. `fit` holds
+# back a tenth of the training rows for the purpose, as *validation* rows, and stops when 500 epochs
+# have not improved on them. It also does the scaling, so the whole method is one call.
 
 # %%
-data = VirtualPlant().paper_data()
-model = SAEMBDFFN(epochs=epochs, refuse=False)
+plant = VirtualPlant()
+data = plant.paper_data(seed)
+model = SAEMBDFFN(random_state=seed, refuse=False, **size)
 model.fit(data.X_train, data.y_train, unlabelled=data.unlabelled)
 predicted = model.predict(data.X_test)
 
@@ -145,18 +151,59 @@ kit.figure(
     "SAE-MBDFFN's predictions for the 200 test rows, at all five stages. Simulated.",
     "Two scatter plots of predicted against true fractions, with points close to the diagonal.",
 )
+
+# %% tags=["remove-cell"]
+error = rmse(data.y_test, predicted)
+if not quick:
+    study.check("SAE-MBDFFN", seed, error)
 kit.glue(
-    error=rmse(data.y_test, predicted),
-    dummy=rmse(data.y_test, 0 * data.y_test + data.y_train.mean()),
+    error=error,
+    mean_error=rmse(data.y_test, 0 * data.y_test + data.y_train.mean()),
     size=sum(weight.size for weight in model.weights_.values()),
     best=model.best_epoch_,
-    epochs=epochs,
+    last=model.history_.index[-1],
 )
 
 # %% [markdown]
-# The network has {glue:text}`size:,` weights, and kept epoch {glue:text}`best` of
-# {glue:text}`epochs`.
+# The network has {glue:text}`size:,.0f` weights. It trained for {glue:text}`last:,.0f` epochs, and
+# kept the weights of epoch {glue:text}`best:,.0f`.
 #
+# ## Six profiles
+#
+# The paper draws six test rows at random, and plots the predicted profile of each. We can add
+# what it could not: the true profile at all 60 stages.
+
+# %% tags=["hide-input"]
+truth = data.y_test
+picked = np.random.default_rng(0).choice(len(truth), 6, replace=False)
+profiles = plant.profiles(data.X_test.iloc[picked])
+best = pd.DataFrame(predicted, columns=truth.columns)
+_, axes = plt.subplots(2, 3, figsize=(7, 4.8), sharex=True, sharey=True)
+for k, (ax, row) in enumerate(zip(axes.flat, picked, strict=True)):
+    for phase in ("organic", "aqueous"):
+        whole, color = getattr(profiles, phase)[k, :, 2:].sum(axis=1), COLORS[phase]
+        ax.plot(np.arange(1, 61), whole, color=color, linewidth=1.2, label=f"{phase}, true")
+        points = [15, 25, 30, 35, 45], best.filter(like=phase).iloc[row]
+        ax.plot(*points, "o", color=color, markersize=5, label=f"{phase}, predicted")
+    ax.set(title=f"Test row {row + 1}", xlabel="Stage", ylabel="PrNd fraction")
+    ax.label_outer()
+plt.gcf().legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+kit.figure(
+    "SAE-MBDFFN's ten predictions for six random test rows, on the true profiles. Simulated.",
+    "Six panels, each with two rising profiles and five predicted points lying on each.",
+)
+
+# %% [markdown]
+# The points follow the profiles. But see where there are no points. The products leave at stages 1
+# and 60, and a plant is judged by impurities there of 0.001 or less. The network says nothing about
+# those stages, and its error elsewhere is several times that size. Whether that is good enough to
+# run the paper's plant, only that plant can show.
+
+# %% tags=["remove-input"]
+assert error > 0.003
+claims.show(CLAIMS, study, "decision-support")
+
+# %% [markdown]
 # ## Each branch's inputs
 #
 # To choose $X_j$, the paper fits a decision tree from the inputs to the stage's assays (eq. 5). An
@@ -187,164 +234,129 @@ kit.glue(shared=np.mean(shared), chance=8 * 8 / 14)
 #
 # ## How wide should the trunk be?
 #
-# The paper tries widths from 32 to 80, and finds 64 best. It names no validation rows for this
-# search. We use cross-validation: cut the training rows into five folds, train on four, and score
-# on the fifth. Each fold has its own seed, so the spread includes the luck of the first weights.
-
-
-# %%
-def trial(seed: int, **settings: object) -> tuple[float, pd.DataFrame]:
-    """Train without one fold; give the RMSE on that fold, and the loss history."""
-    X, y, held = data.X_train, data.y_train, np.arange(len(data.X_train)) % folds == seed
-    model = SAEMBDFFN(epochs=epochs, random_state=seed, refuse=False, **settings)
-    model.fit(X[~held], y[~held], data.unlabelled)
-    return rmse(y[held], model.predict(X[held])), model.history_
-
-
-# %% [markdown]
-# `sweep` runs a function for each setting and seed, on all cores. We add two simpler networks, for
-# the next section. DNN is the trunk alone, with one output layer and no dropout. MBDNN has the
-# branches, but no input fusion, short connections or pretraining.
+# The paper tries widths from 32 to 80 units, and finds 64 best. It tries each once. But a network's
+# error also depends on luck, in the rows and in its first weights. So we repeat every experiment
+# with several *seeds*, each of which draws both afresh.
+#
+# Those runs take too long to make each time the book is built. `make studies` makes them once, and
+# `study` reads their recorded scores. The network trained above is checked against that record.
 
 # %%
-settings = {width: {"width": width} for width in widths}
-settings |= {name: NETWORKS[name] for name in ("MBDNN", "DNN")}
-runs = dict(zip(settings, sweep(trial, settings.values(), range(folds), scheduler), strict=True))
-by_width = pd.DataFrame({width: [error for error, _ in runs[width]] for width in sorted(widths)})
+widths = {"SAE-MBDFFN" if width == 64 else f"width {width}": width for width in WIDTHS}
+by_width = study.scores("RMSE", study.recorded(widths)).dropna().rename(columns=widths)
 
 # %% [markdown]
-# Compare the change from one width to the next with the scatter between folds.
+# A width matters if it moves the error by more than the seeds scatter. The verdict names any width
+# that the record lacks.
 
 # %% tags=["hide-input"]
-ax = plt.subplots(figsize=(6, 3.1))[1]
-ax.plot(by_width.T, color=GREY, linewidth=0.7, alpha=0.7)
-ax.errorbar(by_width.columns, by_width.mean(), by_width.std(), fmt="o-", color=RED, capsize=3)
-ax.set(xlabel="Units in each trunk layer", ylabel="RMSE, mole fraction", xticks=widths, ylim=0)
+seeds.dots(by_width.rename(columns="{} units".format), "Test RMSE, mole fraction")
 kit.figure(
-    "Cross-validated error against width: each fold (grey), and their mean and standard deviation "
-    "(red). Simulated; after Fig. 7 of the paper.",
-    "Error against width from 32 to 80, for five folds and their mean.",
+    "Error by the width of the trunk: a dot for each seed, and a bar at their mean. Simulated.",
+    "A row of dots for each recorded width.",
 )
-means = by_width.mean()
-assert quick or means.max() < 1.4 * means.min()
-claims.record(
-    "SAE-MBDFFN",
-    "A trunk of 64 units is the best of 32 to 80",
-    "best at 64 (Fig. 7)",
-    f"RMSE {means[64]:.4f} at 64; from {means.min():.4f} at {means.idxmin()} to "
-    f"{means.max():.4f} at {means.idxmax()}",
-    verdicts.lowest(by_width, 64),
-)
+claims.show(CLAIMS, study, "width-64")
 
 # %% [markdown]
-# A verdict compares runs in pairs, fold by fold, by a t-test at the 5% level. *Within noise* means
-# that the runs cannot tell the claim from its opposite. The curve is nearly flat, so a single run
-# could have put its minimum at almost any width. We keep the paper's 64.
+# A *ratio* is one model's error over the other's, seed by seed. The brackets give the range in
+# which its true value lies, and if that range holds 1 the claim is *undecided*.
+# [The claims page](../reference/claims.ipynb#how-a-verdict-is-reached) has the whole rule. We keep
+# the paper's 64.
 #
 # ## Does it start lower, and converge faster?
 #
-# The paper reports that DNN starts with the highest loss, that MBDNN starts lower, and that
-# SAE-MBDFFN starts lowest and converges fastest. Our loss is the mean squared error of standardised
-# assays, so a network that always answers the mean has a loss of 1. Epoch 0 is before any training.
+# The paper sets its network beside two simpler ones. DNN is the trunk alone, with one output layer
+# and no dropout. MBDNN has the branches, but no input fusion, short connections or pretraining. It
+# reports that DNN starts with the highest loss, that MBDNN starts lower, and that SAE-MBDFFN starts
+# lowest and converges fastest.
+#
+# The *loss* is the mean squared error of standardised assays, so always answering the mean has a
+# loss of 1. We take it on the validation rows with dropout off, since dropout would add to the loss
+# of the two networks that have it.
 
 # %% tags=["hide-input"]
-compared = {"DNN": "DNN", "MBDNN": "MBDNN", "SAE-MBDFFN": 64}
-histories = {
-    (name, fold): history
-    for name, key in compared.items()
-    for fold, (_, history) in enumerate(runs[key])
-}
-curves = pd.concat(histories, names=["network", "fold"])
-_, axes = plt.subplots(1, 2, sharey=True)
-for ax, column, title in zip(axes, curves, ("Training rows", "Validation rows"), strict=True):
-    for name in compared:
-        losses = curves[column][name].unstack("fold")
-        ax.plot(losses.mean(axis=1), color=COLORS[name], label=name)
-        band = losses.min(axis=1), losses.max(axis=1)
-        ax.fill_between(losses.index, *band, color=COLORS[name], alpha=0.2, linewidth=0)
-    ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-    ax.set(xlabel="Epoch", yscale="log", title=title, xlim=(0, epochs))
-    ax.xaxis.set_major_formatter("{x:g}")
-axes[0].set_ylabel("Loss, standardised")
-axes[0].legend()
+compared = ["DNN", "MBDNN", "SAE-MBDFFN"]
+ax = plt.subplots()[1]
+for name in compared:
+    losses = study.curves(name)
+    ax.plot(losses.median(axis=1), color=COLORS[name], label=name)
+    band = losses.min(axis=1), losses.max(axis=1)
+    ax.fill_between(losses.index, *band, color=COLORS[name], alpha=0.2, linewidth=0)
+ax.set_xscale("symlog", linthresh=1, linscale=0.4)
+ax.set(xlabel="Epoch", ylabel="Lowest validation loss so far", yscale="log", xlim=(0, None))
+ax.xaxis.set_major_formatter("{x:g}")
+ax.legend()
 kit.figure(
-    "Loss during fine-tuning: mean and range over five folds. The training loss is taken with "
-    "dropout on, where there is any. Simulated; after Fig. 8 of the paper.",
-    "Falling loss curves of three networks, on the training rows and on the validation rows.",
+    "Loss during fine-tuning: median and range over the seeds. Epoch 0 is before any training. "
+    "Simulated.",
+    "Falling loss curves of three networks. DNN's falls first and levels off; SAE-MBDFFN's ends "
+    "lowest.",
 )
 
 # %% [markdown]
-# "Initial loss" can mean two things: the loss before any update, or the mean over the first epoch,
-# which is the first point that Keras reports. We test both. For convergence we count the epochs
-# that each network needs to reach a common validation loss. We take two levels: a *close fit* is
-# the best loss of the worst network in that fold, and a *rough fit* is five times that.
+# "Initial loss" can mean before any training, or after the first epoch. We test both. For
+# convergence, we count the epochs that each network needs to reach a loss that all three can reach:
+# twice the best loss of the weakest.
 
-# %% tags=["hide-input"]
-validation = curves.validation.unstack("network")
-level = validation.groupby("fold").min().max(axis=1)
-starts = curves.loss.unstack("network")
-before, first = (starts.xs(epoch, level="epoch")[list(compared)] for epoch in (0, 1))
-lowest_yet = validation.groupby("fold").cummin()[list(compared)]
-close, rough = (
-    lowest_yet.gt(k * level, axis=0, level="fold").groupby("fold").sum() for k in (1, 5)
-)
-
-
-def listed(table: pd.DataFrame, digits: int) -> str:
-    return ", ".join(
-        f"{name} {runs.mean():.{digits}f} ± {runs.std():.{digits}f}" for name, runs in table.items()
-    )
-
-
-for claim, table, digits, name in (
-    ("SAE-MBDFFN has the lowest initial loss, before any update", before, 2, "SAE-MBDFFN"),
-    ("SAE-MBDFFN has the lowest initial loss, over the first epoch", first, 2, "SAE-MBDFFN"),
-    ("MBDNN's loss over the first epoch is below DNN's", first[["DNN", "MBDNN"]], 2, "MBDNN"),
-    ("SAE-MBDFFN converges fastest, in epochs to a rough fit", rough, 0, "SAE-MBDFFN"),
-    ("SAE-MBDFFN converges fastest, in epochs to a close fit", close, 0, "SAE-MBDFFN"),
-):
-    verdict = verdicts.lowest(table, name)
-    claims.record("SAE-MBDFFN", claim, "shown in Fig. 8", listed(table, digits), verdict)
-
-# %% tags=["remove-cell"]
-late = curves.validation.unstack("epoch").groupby("network").mean().drop("DNN")
-assert quick or (late.iloc[:, -20:].mean(axis=1) < late.iloc[:, -120:-100].mean(axis=1)).all()
-assert quick or (before.mean() > 1).all()
-assert quick or (rough.mean().idxmin(), close.mean().idxmin()) == ("DNN", "SAE-MBDFFN")
-assert quick or validation.xs(0, level="epoch").mean().idxmax() == "SAE-MBDFFN"
+# %% tags=["remove-input"]
+start = ["lowest-loss-before-training", "lowest-loss-after-one-epoch", "branches-start-lower"]
+assert set(claims.verdicts(CLAIMS, study, *start)) == {verdicts.NOT_REPRODUCED}
+claims.show(CLAIMS, study, *start, "converges-fastest")
+assert epochs_to_converge(study).mean().idxmin() == "DNN"
+assert study.scores("validation", compared).mean().idxmin() == "SAE-MBDFFN"
 
 # %% [markdown]
 # A low start is not to be expected. Pretraining sets only the trunk, and has seen no assay. The
 # branches that turn the trunk into predictions begin at random, so the first predictions are worse
-# than the mean's. Dropout adds to the training loss, but is not the cause: SAE-MBDFFN also starts
-# highest on the validation rows, where dropout is off.
+# than the mean's. DNN learns fastest at first, and then stops improving. SAE-MBDFFN passes it, and
+# ends lowest.
 #
-# Which network converges fastest depends on the level. DNN, which has no dropout to overcome, is
-# first to a rough fit. Then it overfits: its training loss keeps falling, and its validation loss
-# slows. SAE-MBDFFN passes it late.
+# ## What the paper leaves open
 #
-# The curves of the two networks with branches are still falling at the last epoch. The paper does
-# not say how long it trained. We give every network {glue:text}`epochs` epochs, so our comparisons
-# are at equal effort, and none is at its limit.
+# The paper does not say where its dropout acts, or how its auto-encoders were trained. The table
+# sets our choices against others, changed one at a time. It uses the validation rows alone, because
+# choosing by the test rows would flatter the winner. Above 1, the other choice is worse.
+
+# %% tags=["hide-input"]
+changes = {}
+for name in study.recorded(SEARCHES):
+    usual = "DNN" if name.startswith("DNN") else "SAE-MBDFFN"
+    loss = study.scores("validation", [name, usual]).dropna()
+    ratios = np.sqrt(loss[name] / loss[usual])
+    changes[name] = {"median": ratios.median(), "least": ratios.min(), "most": ratios.max()}
+changes = pd.DataFrame(changes).T
+kit.table(
+    changes,
+    f"Validation RMSE with another choice, over that with ours, in {len(ratios)} seeds. Ours are "
+    "ρ 0.05, β 0.001, 10 epochs of pretraining, and no dropout in DNN. Simulated.",
+    "{:.2f}",
+)
+if waiting := [name for name in SEARCHES if name not in changes.index]:
+    kit.say(f"Not run: {', '.join(waiting)}. `make studies` adds them.")
+assert (changes.least[["dropout in the branches", "DNN with dropout"]] > 1.3).all()
+
+# %% [markdown]
+# Dropout does clear harm in the branches, and in DNN. So few seeds cannot rank choices whose ratios
+# lie near 1.
 #
 # ## Takeaway
 #
 # - SAE-MBDFFN is a pretrained trunk with a branch for each assayed stage. A branch reads its trunk
 #   layer, the branch before it, and eight inputs that a tree chose.
-# - Choose widths and epochs on validation rows, and repeat over seeds before naming a winner.
+# - Choose settings on validation rows, and repeat over seeds before naming a winner.
 # - The initial loss says little about the final model. [The next chapter](comparison.ipynb)
 #   compares the test errors.
 #
 # ## Exercises
 #
-# **1.** The network knows only the region that its training rows cover. Try it on Mountain Pass
-# ore, which is close to the usual feed, and on a made-up ore with twice the PrNd. How large is its
-# error, and how many rows does it refuse when it may?
+# **1.** The network knows only the region that its training rows cover. Try it on a La-rich ore,
+# which is close to the usual feed, and on one with twice the PrNd. Both are assumed. How large is
+# its error, and how many rows does it refuse when it may?
 
 # %% tags=["hide-cell"]
 from reelib.virtual.steady_plant import MOUNTAIN_PASS
 
-ores = {"Mountain Pass": MOUNTAIN_PASS, "made-up": {"La": 20, "Ce": 39, "Pr": 8, "Nd": 33}}
+ores = {"La-rich": MOUNTAIN_PASS, "twice the PrNd": {"La": 20, "Ce": 39, "Pr": 8, "Nd": 33}}
 found = {}
 for name, ore in ores.items():
     other = VirtualPlant(ore=ore)
@@ -352,4 +364,8 @@ for name, ore in ores.items():
     error = rmse(other.assay(cases, noise=0), model.set_params(refuse=False).predict(cases))
     refused = model.set_params(refuse=True).check(cases) != ""
     found[name] = {"RMSE": error, "share refused": refused.mean()}
-kit.table(pd.DataFrame(found).T, "The network on other ores. Simulated.", "{:.3f}")
+kit.table(
+    pd.DataFrame(found).T,
+    "The network on other ores; RMSE in mole fraction. Simulated.",
+    {"RMSE": "{:.3f}", "share refused": "{:.0%}"},
+)

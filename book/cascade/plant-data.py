@@ -10,10 +10,10 @@
 # # The data
 #
 # What does a model of the cascade get to learn from? {cite:t}`xu2024` describe an operating point
-# by 14 numbers, and predict ten assays from them. Only {glue:text}`rank` of the 14 are independent,
-# and the quantity that decides where the front settles is not among them: it is a difference of
-# three inputs, about {glue:text}`ratio:.0f` times smaller than their own scatter. A network has to
-# find that difference for itself, or find a short cut.
+# (what is fed, and how the flows are set) by 14 numbers, and predict ten assays from them. Only
+# {glue:text}`rank` of the 14 are independent, and the quantity that decides where the front settles
+# is not among them: it is a difference of three inputs, about {glue:text}`ratio:.0f` times smaller
+# than their own scatter. A network has to find that difference for itself, or find a short cut.
 #
 # The paper's records come from a 60-stage LaCe/PrNd plant in Jiangxi, and were not released. This
 # chapter makes a data set of the same shape from a virtual plant. The next four chapters use it, so
@@ -67,8 +67,13 @@ kit.table(
 )
 
 # %% [markdown]
-# The feed scatters about the composition of Araxá ore, and the separation factors cover the ranges
-# usual for the extractant P507. The flows are not drawn freely. As an operator would, the virtual
+# The feed's composition and the ranges of the separation factors are **assumed**. They stand for a
+# light rare-earth ore and the extractant P507. The range for Pr/Ce, 1.8 to 2.3, lies below the
+# median of 2.44 in [the measured equilibria](../reference/outside.ipynb), so this plant's cut is
+# harder than theirs. [A later chapter](ablations.ipynb#other-plants) repeats the main result with
+# the measured ranges.
+#
+# The flows are not drawn freely. As an operator would, the virtual
 # plant sets the scrub from the Pr/Ce separation factor, and then sets the extractant so that the
 # export fraction is close to the feed's PrNd fraction.
 #
@@ -86,7 +91,7 @@ for ax, (name, column) in zip(axes.flat, shown.items(), strict=True):
 plt.gcf().supylabel("Test rows", size=11)
 kit.figure(
     "The 14 inputs (blue) and the organic PrNd fraction at stage 30 (red) in the 200 test rows. "
-    "Fractions are by mole, and flows per mole of feed. Simulated; after Fig. 6 of the paper.",
+    "Fractions are by mole, and flows per mole of feed. Simulated.",
     "Fifteen histograms, one for each input and one for the organic assay at stage 30.",
 )
 
@@ -102,7 +107,8 @@ kit.figure(
 #
 # Here $z_i$ is element $i$'s fraction of the feed, $S$ the extractant, $W$ the scrub, and $m$ is 1
 # for an organic feed and 0 for an aqueous one. Each identity removes one direction in which the
-# rows could vary. The rank of the standardised table counts the directions that remain.
+# rows could vary. The table's *rank* counts the directions that remain. We first *standardise* it:
+# subtract each column's mean, and divide by its standard deviation.
 
 # %%
 standardised = (X - X.mean()) / X.std()
@@ -290,4 +296,7 @@ solved, effects = ideal.table(y.columns, plant.extracted), {}
 for name in perfect:
     flawed = VirtualPlant(**perfect | {name: getattr(plant, name)})
     effects[name] = rmse(flawed.assay(data.X_test, noise=0), solved)
-kit.table(pd.Series(effects).to_frame("RMSE"), "Each departure alone. Simulated.", "{:.4f}")
+words = {"efficiency": "stage efficiency", "weak_stages": "worn mixers", "warmth": "uneven β"}
+effects = pd.Series(effects).rename(words)
+caption = f"The largest is {effects.idxmax()}. RMSE in mole fraction; simulated."
+kit.table(effects.to_frame("RMSE"), caption, "{:.4f}")

@@ -1,53 +1,42 @@
-"""A paper's claims, judged by the chapter that tests them and collected by the reference."""
+"""The papers' claims and their verdicts, as the chapters and the claims page show them."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Sequence
 
-import nbformat
-import numpy as np
 import pandas as pd
-from IPython.display import display
-from numpy.typing import ArrayLike
-from scipy import stats
 
-REPRODUCED = "reproduced in simulation"
-NOT_REPRODUCED = "not reproduced"
-WITHIN_NOISE = "within noise"
-NOT_TESTABLE = "not testable here"
-
-_KEY = "claim"
+from book.kit.show import say
+from studies.claims import Claim
+from studies.record import Study
 
 
-def lower(claimed: ArrayLike, rival: ArrayLike) -> str:
-    """Judge "`claimed` is lower than `rival`" from paired runs, by a t-test at the 5% level."""
-    gaps = np.asarray(rival, dtype=float) - np.asarray(claimed, dtype=float)
-    if len(gaps) < 2:
-        return WITHIN_NOISE
-    if abs(gaps.mean()) <= stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps):
-        return WITHIN_NOISE
-    return holds(gaps.mean() > 0)
+def show(claims: Sequence[Claim], study: Study, *anchors: str) -> None:
+    """Show these claims with their verdicts, each under its anchor."""
+    for claim in _named(claims, anchors):
+        finding = claim.judge(study)
+        say(
+            f'> <span id="{claim.anchor}"></span>**{claim.text}:** *{finding.verdict}*.\n>\n'
+            f"> Published: {claim.published}. Ours: {finding.ours}."
+        )
 
 
-def holds(condition: bool) -> str:
-    """Judge a claim that is plainly true or false of the run."""
-    return REPRODUCED if condition else NOT_REPRODUCED
+def verdicts(claims: Sequence[Claim], study: Study, *anchors: str) -> list[str]:
+    """The verdicts on these claims, for the prose to quote or to assert."""
+    return [claim.judge(study).verdict for claim in _named(claims, anchors)]
 
 
-def record(paper: str, claim: str, published: str, ours: str, verdict: str) -> None:
-    """Show a verdict in the chapter, and keep it in the notebook's output for the claims page."""
-    entry = {"paper": paper, "claim": claim, "published": published, "ours": ours}
-    text = f"> **Claim: {claim}.** Published: {published}. Ours: {ours}. Verdict: **{verdict}**."
-    bundle = {"text/markdown": text}
-    display(bundle, raw=True, metadata={_KEY: entry | {"verdict": verdict}})
+def show_all(claims: Sequence[Claim], study: Study) -> pd.Series:
+    """Show a table of claims, each linked to the place that tests it. Count the verdicts."""
+    lines, found = ["| claim | verdict | published | ours |", "|---|---|---|---|"], []
+    for claim in claims:
+        finding = claim.judge(study)
+        link = f"[{claim.text}](../{claim.chapter}.ipynb#{claim.anchor})"
+        cells = [link, f"**{finding.verdict}**", claim.published, finding.ours]
+        lines.append(f'| <span id="{claim.anchor}"></span>{" | ".join(cells)} |')
+        found.append(finding.verdict)
+    say("\n".join(lines))
+    return pd.Series(found).value_counts()
 
 
-def collect(notebooks: Iterable[Path]) -> pd.DataFrame:
-    """Gather the claims recorded in executed notebooks, with the chapter of each."""
-    rows = [
-        output.metadata[_KEY] | {"chapter": f"{path.parent.name}/{path.stem}"}
-        for path in notebooks
-        for cell in nbformat.read(path, as_version=4).cells
-        for output in cell.get("outputs", ())
-        if _KEY in output.get("metadata", ())
-    ]
-    return pd.DataFrame(rows, columns=["paper", "claim", "published", "ours", "verdict", "chapter"])
+def _named(claims: Sequence[Claim], anchors: Sequence[str]) -> list[Claim]:
+    by_anchor = {claim.anchor: claim for claim in claims}
+    return [by_anchor[anchor] for anchor in anchors]

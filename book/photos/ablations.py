@@ -12,16 +12,15 @@
 # Which parts of MRAB-CNN earn their place, and what breaks it? The paper {cite:p}`mrabcnn` tests
 # its model whole, once, under the conditions in which it was fitted. Here we switch its parts off
 # one at a time, and then change the conditions. The parts matter little beside the conditions. On
-# simulated photos the RMSE is {glue:text}`base:.2f` points as fitted, {glue:text}`moved:.1f` when
-# the cascade's front moves, and up to {glue:text}`relit:.0f` under another lamp.
+# simulated photos its typical error (RMSE) is {glue:text}`base:.2f` points of Nd % as fitted,
+# {glue:text}`moved:.1f` when the cascade's front moves, and up to {glue:text}`relit:.0f` under
+# another lamp.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-epochs = 350
-repeats = 8  # each has 78 new photos and its own split
-resplits = 12  # splits of one set of 78 photos
-test_photos = 200  # for each condition
-scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
+seed = 0  # draws the photos and their split, and the first weights
+rerun = ""  # a folder: repeat this chapter's many-seed experiments there, and show those
+scheduler = ""  # the address of a Dask scheduler, to repeat them on a cluster
 
 # %% tags=["hide-input"]
 from book import kit
@@ -32,122 +31,100 @@ import numpy as np
 import pandas as pd
 from sklearn.isotonic import IsotonicRegression
 
-from book.kit import claims, photos, samples
+from book.kit import claims, samples, seeds
 from reelib.metrics import rmse
 from reelib.papers.baselines import LSSVM
-from reelib.papers.features import COLOUR, TEXTURE
-from reelib.photo import VirtualBench
+from reelib.papers.features import COLOUR, TEXTURE, hue_cut, unwrap_hue
+from reelib.photo import MRABCNN, VirtualBench
 from reelib.plots import BLUE, COLORS, GREY
+from studies import photos, verdicts
+from studies.photo_claims import CLAIMS, TABLE_2
+from studies.rivals import standardised
 
-size = {"epochs": epochs}
-if quick:
-    size, repeats, resplits, test_photos = {"epochs": 2, "units": 1}, 2, 2, 12
+study = photos.STUDY.rerun(rerun, scheduler)
+size, n_photos = ({"epochs": 2, "units": 1}, 4) if quick else ({}, 50)
 
 # %% [markdown]
-# ## How much does one split say?
+# ## How much do 15 test photos say?
 #
-# Start with the yardstick. We keep one set of 78 photos, and change only which 15 are held out. For
-# comparison, each fitted model also reads {glue:text}`test_photos` new photos, a luxury that only a
+# Start with the yardstick. `make studies` scores each of its {glue:text}`repeats` fits twice: on 15
+# test photos, as the paper did, and on {glue:text}`new_photos` new ones, a luxury that only a
 # simulation has.
 
-# %%
-fresh = photos.measured(test_photos, seed=1000)
-one_set = photos.measured(78)
-same_photos = [photos.divide(one_set, seed, held_out=0.19) for seed in range(resplits)]
-refitted = photos.fit_networks({"all": size}, same_photos, scheduler)["all"]
-pairs = zip(refitted, same_photos, strict=True)
-on_15 = pd.Series([rmse(split.test.nd_percent, m.predict(split.test)) for m, split in pairs])
-on_fresh = pd.Series([rmse(fresh.nd_percent, m.predict(fresh)) for m in refitted])
-
-# %% [markdown]
-# The same method on the same photos scores anywhere from {glue:text}`luckiest:.2f` to
-# {glue:text}`unluckiest:.2f` points, a factor of {glue:text}`luck:.1f`. In the paper's Table 2, the
-# factor between MRAB-CNN and the runner-up is 1.6.
-
 # %% tags=["hide-input"]
-photos.dots({"its 15 test photos": on_15, "new photos": on_fresh}, "RMSE, points of Nd %")
+on_15, on_new = (study.scores(name, ["MRAB-CNN"])["MRAB-CNN"] for name in ("RMSE_15", "RMSE"))
+luck = pd.DataFrame({"15 test photos": on_15, f"{photos.NEW_PHOTOS} new photos": on_new})
+seeds.dots(luck, "RMSE, points of Nd %")
 kit.figure(
-    "MRAB-CNN on different splits of the same 78 simulated photos. Each dot is one split, and the "
-    "bar is the mean.",
-    "Two rows of dots. Those for fifteen test photos are spread more widely than those "
-    "for new photos.",
+    "The same fits of MRAB-CNN, scored twice: a dot for each seed, and a bar at their mean. "
+    "Simulated.",
+    "Two rows of dots. Those for fifteen test photos are spread more widely.",
 )
 
 # %% [markdown]
-# The lower row shows how much the models really differ, and the rest of the upper row's spread is
-# the luck of the test set. From here on we score on the new photos.
+# On 15 photos the same method scores anywhere from {glue:text}`luckiest:.2f` to
+# {glue:text}`unluckiest:.2f` points, a factor of {glue:text}`luck:.1f`. In the paper's Table 2, the
+# factor between MRAB-CNN and the runner-up is {glue:text}`published_lead:.1f`. That is why all our
+# verdicts use the new photos.
 #
 # ## One part at a time
 #
-# Each variant changes one thing. Three change the network: no attention, no global residual (which
-# is RAB-CNN), and neither convolutions nor attention (the DNN). Three change its inputs: the six
-# colour features alone, colour with the stage, and colour with texture.
-
-# %%
-variants = {
-    "MRAB-CNN": {},
-    "no attention": {"attention": False},
-    "RAB-CNN": {"global_residual": False},
-    "DNN": {"convolution": False},
-    "colour": {"features": COLOUR},
-    "colour + stage": {"features": [*COLOUR, "stage"]},
-    "colour + texture": {"features": COLOUR + TEXTURE},
-}
-splits = [photos.split(seed) for seed in range(repeats)]
-settings = {name: setting | size for name, setting in variants.items()}
-fitted = photos.fit_networks(settings, splits, scheduler)
-
-# %% [markdown]
+# An *ablation* changes one thing and holds the rest. Three variants change the network: no
+# attention, no global residual (which is RAB-CNN), and neither convolutions nor attention (the
+# DNN). Three change its inputs: the six colour features alone, colour with the stage, and the
+# paper's eleven, which add texture to those.
+#
 # The paper ranks the stage as its most important feature, and never asks how well the stage does
-# with no photo at all. That baseline is a rising curve through the training assays.
-
-
-# %%
-def read(name: str, seed: int, table: pd.DataFrame) -> np.ndarray:
-    if name != "stage alone":
-        return fitted[name][seed].predict(table)
-    train = splits[seed].train
-    curve = IsotonicRegression(out_of_bounds="clip").fit(train.stage, train.nd_percent)
-    return curve.predict(table.stage)
-
-
-def errors(name: str, table: pd.DataFrame) -> list[float]:
-    return [rmse(table.nd_percent, read(name, seed, table)) for seed in range(repeats)]
-
-
-scores = pd.DataFrame({name: errors(name, fresh) for name in [*variants, "stage alone"]})
-
-# %% [markdown]
-# Compare each of the three rows under MRAB-CNN with the top row, and the two rows under "colour"
-# with that one. The stage alone comes within {glue:text}`stage_alone:.1f` points, an $R^2$ of
-# {glue:text}`stage_r2:.3f`. That level reflects how steadily we run the simulated cascade, but the
-# lesson is general: an $R^2$ near 1 is no evidence that a model has looked at the photo.
+# with no photo at all. So the last variant is a rising curve through the training assays.
 
 # %% tags=["hide-input"]
-photos.dots(scores, "RMSE on new photos, points of Nd %")
+inputs = {"HSV + YUV": "colour", "colour + stage": "colour + stage", "eleven": "the paper's eleven"}
+labels = {f"MRAB-CNN, {name}": label for name, label in inputs.items()}
+arms = ["MRAB-CNN", "no attention", "RAB-CNN", "DNN", *labels, "stage alone"]
+scores = study.scores("RMSE", arms).rename(columns=labels)
+seeds.dots(scores, "RMSE on new photos, points of Nd %")
 kit.figure(
-    "Each part switched alone. A dot is one simulated repeat, and the bar is the mean.",
-    "Rows of dots for eight variants. Colour with texture and the stage alone have the "
-    "largest errors.",
+    "Each part switched alone: a dot for each seed, and a bar at their mean. Simulated.",
+    "Rows of dots for eight variants. The first four overlap.",
 )
 
+# %% [markdown]
+# The first four rows overlap, and the choice of inputs matters more. [The
+# comparison](comparison.ipynb#global-residual) has the verdict on the global residual. The stage
+# alone comes within {glue:text}`stage_alone:.1f` points, an $R^2$ of {glue:text}`stage_r2:.3f`.
+# That level reflects how steadily we run the simulated cascade, but the lesson is general: an $R^2$
+# near 1 is no evidence that a model has looked at the photo.
+
 # %% tags=["remove-input"]
-comparisons = {
-    "Attention improves the accuracy": ("MRAB-CNN", "no attention", "never switched off"),
-    "The global residual improves the accuracy": ("MRAB-CNN", "RAB-CNN", "RMSE 0.44 against 0.73"),
-    "The stage supports the colour features": ("colour + stage", "colour", "never tested alone"),
-    "Texture supports the colour features": ("colour + texture", "colour", "never tested alone"),
-}
-for claim, (having, lacking, published) in comparisons.items():
-    ours = f"RMSE {scores[having].mean():.2f} with it and {scores[lacking].mean():.2f} without"
-    ours += "; the bench decides this" if "texture" in having else ", on new photos"
-    verdict = claims.lower(scores[having], scores[lacking])
-    claims.record(photos.PAPER, claim, published, ours, verdict)
+claims.show(CLAIMS, study, "attention-helps", "stage-helps")
 
 # %% [markdown]
-# Attention changes the RMSE by {glue:text}`attention_gain:+.2f` points and the global residual by
-# {glue:text}`residual_gain:+.2f`. Both effects are far too small for 15 test samples to show, and
-# the choice of inputs matters more than either.
+# ## Does attention suppress noise?
+#
+# The paper's reason for attention is that the surroundings disturb the colour features, and that
+# attention turns that noise down. To test it, we add random noise to each colour feature, in
+# training and in reading. Its size is {glue:text}`noise:.0%` of the feature's own spread. If the
+# claim holds, the noise does less harm to the network with attention.
+
+# %% tags=["hide-input"]
+pair = ["MRAB-CNN", "no attention"]
+noisy = study.scores("RMSE", [f"{arm}, noisy" for arm in pair]).set_axis(pair, axis=1)
+kit.table(
+    pd.DataFrame({"as measured": seeds.spread(scores[pair], 2), "noisy": seeds.spread(noisy, 2)}),
+    "RMSE in points, as mean ± standard deviation over the seeds. Simulated.",
+)
+noise_claim = "attention-and-noise"
+claims.show(CLAIMS, study, noise_claim)
+damped, undamped = study.scores("RMSE_train", [f"{arm}, noisy" for arm in pair]).mean()
+assert claims.verdicts(CLAIMS, study, noise_claim) == [verdicts.REPRODUCED] and damped > undamped
+kit.glue(damped=damped, undamped=undamped)
+
+# %% [markdown]
+# The claim holds, though perhaps not for the paper's reason. Attention weighs *channels*, and each
+# channel runs along all the features, so it cannot turn down one noisy feature and leave the next.
+# But its small shares [damp every block](network.ipynb#the-residual-attention-block), and the
+# network memorises less. On its own noisy training samples its RMSE is {glue:text}`damped:.2f`
+# points with attention, and {glue:text}`undamped:.2f` without.
 #
 # ## Does texture carry any signal?
 #
@@ -157,25 +134,40 @@ for claim, (having, lacking, published) in comparisons.items():
 # is an LSSVM, and the yardstick is to answer the training mean every time.
 
 # %%
+data = photos.split(seed, new_photos=5 if quick else photos.NEW_PHOTOS)
+train, new = data.train, data.new
 brightness = ["mean", "autocorrelation"]
 groups = {"brightness": brightness, "true texture": [f for f in TEXTURE if f not in brightness]}
-alone = pd.DataFrame(index=range(repeats))
-for seed, (train, _, _) in enumerate(splits):
-    for name, columns in groups.items():
-        model = photos.standardised(LSSVM(C=1)).fit(train[columns], train.nd_percent)
-        alone.loc[seed, name] = rmse(fresh.nd_percent, model.predict(fresh[columns]))
-    guess = np.full(len(fresh), train.nd_percent.mean())
-    alone.loc[seed, "mean predictor"] = rmse(fresh.nd_percent, guess)
-kit.table(alone.agg(["mean", "std"]).T, "RMSE in points on new simulated photos.", "{:.1f}")
+alone = {"training mean": rmse(new.nd_percent, np.full(len(new), train.nd_percent.mean()))}
+for name, columns in groups.items():
+    model = standardised(LSSVM(C=1)).fit(train[columns], train.nd_percent)
+    alone[name] = rmse(new.nd_percent, model.predict(new[columns]))
+kit.table(
+    pd.DataFrame({"RMSE": alone}), "In points, on one seed's new photos. Simulated.", "{:.1f}"
+)
 
 # %% [markdown]
-# True texture knows next to nothing of the content. **The virtual bench decides this verdict**: it
+# True texture knows next to nothing of the content. **The virtual bench decides this**: it
 # draws bubbles and glare without regard to what is dissolved. A clear solution has no texture of
 # its own, but in a plant, droplets or crud might well vary along the cascade. A model that read
 # them would be learning the state of that plant on that day, as it does from the stage.
-#
+
+# %% tags=["remove-input"]
+claims.show(CLAIMS, study, "texture-helps")
+
+# %% [markdown]
 # ## When the front moves
 #
+# From here on we follow one seed's models: MRAB-CNN as usual, the same on colour only, and the
+# curve that knows only the stage.
+
+# %%
+settings = {"refuse": False, "random_state": seed, **size}
+with_stage = MRABCNN(features=data.selection.chosen, **settings).fit(train, train.nd_percent)
+colour_only = MRABCNN(features=COLOUR, **settings).fit(train, train.nd_percent)
+curve = IsotonicRegression(out_of_bounds="clip").fit(train.stage, train.nd_percent)
+
+# %% [markdown]
 # A reading matters most when the cascade has left its usual profile. The front between Pr and Nd
 # [moves with the flows](../cascade/process.ipynb), so we change the share of the feed that leaves
 # as organic product, and photograph new samples. The models stay as they were fitted.
@@ -184,27 +176,29 @@ kit.table(alone.agg(["mean", "std"]).T, "RMSE in points on new simulated photos.
 changes = [-0.03, -0.015, 0, 0.007, 0.011, 0.013]
 middle = [np.interp(50, nd, np.arange(len(nd))) for nd in samples.profiles(np.array(changes))]
 shifts = np.array(middle) - middle[changes.index(0)]
-upset = [photos.measured(test_photos // 2, seed=1001, front=change) for change in changes]
-names = ["stage alone", "MRAB-CNN", "colour"]
-drift = pd.DataFrame({n: [np.mean(errors(n, table)) for table in upset] for n in names}, shifts)
+upset = [photos.measured(n_photos, seed=2001, front=change) for change in changes]
+readers = {
+    "stage alone": lambda table: curve.predict(table.stage),
+    "MRAB-CNN, with stage": with_stage.predict,
+    "MRAB-CNN, colour only": colour_only.predict,
+}
+drift = {name: [rmse(t.nd_percent, read(t)) for t in upset] for name, read in readers.items()}
+drift = pd.DataFrame(drift, shifts)
 
 # %% [markdown]
 # The stage alone fails at once, as it must. The line to watch is MRAB-CNN's, which was given the
 # stage, against that of the same network on colour only.
 
 # %% tags=["hide-input"]
-labels = {"colour": "MRAB-CNN, colour only", "MRAB-CNN": "MRAB-CNN, with stage"}
-ax = drift.rename(columns=labels).plot(
-    marker="o", color=[GREY, COLORS["MRAB-CNN"], BLUE], logy=True
-)
-ax.set_yticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+ax = drift.plot(marker="o", color=[GREY, COLORS["MRAB-CNN"], BLUE], logy=True)
+ax.set_yticks([1, 2, 5, 10, 20], ["1", "2", "5", "10", "20"])
+ax.minorticks_off()
 ax.set(xlabel="Shift of the front, stages", ylabel="RMSE, points of Nd %")
 ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 kit.figure(
-    "Error after the front has moved, averaged over the simulated repeats.",
+    "Error after the front has moved, for one seed. Simulated.",
     "Three lines against the shift. Stage alone and the network with stage form a V; the "
-    "network on "
-    "colour only stays level.",
+    "network on colour only stays level.",
 )
 
 # %% [markdown]
@@ -223,15 +217,14 @@ kit.figure(
 
 # %%
 lamps = {"D65, as fitted": "D65", "D55": "D55", "LED-B5": "LED-B5", "FL2": "FL2"}
-guarded = fitted["MRAB-CNN"][0]
 rows = {}
 for label, lamp in lamps.items():
     for balance in ("fixed", "automatic"):
         bench = VirtualBench(lamp=lamp, auto_white=balance == "automatic")
-        table = photos.measured(test_photos // 4, seed=1002, bench=bench)
-        refused = guarded.set_params(refuse=True).check(table) != ""
-        guarded.set_params(refuse=False)
-        rows[label, balance] = np.mean(errors("MRAB-CNN", table)), refused.mean()
+        table = photos.measured(n_photos, seed=2002, bench=bench)
+        refused = with_stage.set_params(refuse=True).check(table) != ""
+        readings = with_stage.set_params(refuse=False).predict(table)
+        rows[label, balance] = rmse(table.nd_percent, readings), refused.mean()
 
 # %% [markdown]
 # The RMSE counts every photo. The last column is the share that `MRABCNN` refuses by default, when
@@ -252,31 +245,34 @@ kit.table(relit, caption, {"RMSE": "{:.1f}", "refused": "{:.0%}"})
 # can be recalibrated with a few standards.
 
 # %% tags=["remove-cell"]
+base = rmse(new.nd_percent, with_stage.predict(new))
+_, moved, moved_colour = drift.iloc[-1]
 kit.glue(
-    base=scores["MRAB-CNN"].mean(),
-    test_photos=test_photos,
-    attention_gain=(scores["MRAB-CNN"] - scores["no attention"]).mean(),
-    residual_gain=(scores["MRAB-CNN"] - scores["RAB-CNN"]).mean(),
+    base=base,
+    repeats=len(scores),
+    new_photos=photos.NEW_PHOTOS,
+    noise=photos.FEATURE_NOISE,
     luckiest=on_15.min(),
     unluckiest=on_15.max(),
     luck=on_15.max() / on_15.min(),
+    published_lead=TABLE_2.RMSE["RAB-CNN"] / TABLE_2.RMSE["MRAB-CNN"],
     stage_alone=scores["stage alone"].mean(),
-    stage_r2=1 - np.mean(scores["stage alone"] ** 2) / fresh.nd_percent.var(ddof=0),
+    stage_r2=study.scores("R2", ["stage alone"]).mean(axis=None),
     shift=shifts[-1],
-    moved=drift["MRAB-CNN"].iloc[-1],
-    moved_colour=drift.colour.iloc[-1],
+    moved=moved,
+    moved_colour=moved_colour,
     relit=relit.RMSE.max(),
 )
+assert on_15.std() > 1.2 * on_new.std()
+assert np.ptp(scores.mean().iloc[:4]) < np.ptp(scores.mean().iloc[4:7])
 if not quick:
-    assert on_15.std() > 1.2 * on_fresh.std()
-    assert np.ptp(scores[["MRAB-CNN", "no attention", "RAB-CNN"]].mean()) < 0.8 * on_15.std()
-    assert alone["true texture"].mean() > 0.9 * alone["mean predictor"].mean()
-    assert drift["MRAB-CNN"].iloc[-1] > 1.5 * drift.colour.iloc[-1]
-    assert relit.RMSE["FL2", "automatic"] > 3 * scores["MRAB-CNN"].mean()
+    study.check("MRAB-CNN", seed, base)
+    assert alone["true texture"] > 0.9 * alone["training mean"]
+    assert moved > 1.5 * moved_colour
+    assert relit.RMSE["FL2", "automatic"] > 3 * base
+    assert relit.refused[:, "automatic"].mean() < relit.refused[:, "fixed"].mean()
     # A front further up leaves less Nd in each stage, so a reading that lags behind is too high.
-    assert (
-        np.mean([read("MRAB-CNN", k, upset[-1]) - upset[-1].nd_percent for k in range(repeats)]) > 0
-    )
+    assert np.mean(with_stage.predict(upset[-1]) - upset[-1].nd_percent) > 0
 
 # %% [markdown]
 # ## Takeaway
@@ -293,13 +289,18 @@ if not quick:
 
 # %% tags=["hide-cell"]
 benches = {
-    "as it is": VirtualBench(),
-    "steady lamp": VirtualBench(drift=0),
+    "both faults": VirtualBench(),
+    "a steady lamp": VirtualBench(drift=0),
     "no glare or bubbles": VirtualBench(glare=0, bubbles=0),
 }
-gains = {}
+errors = {}
 for name, bench in benches.items():
-    table = photos.measured(63 + test_photos // 2, seed=1003, bench=bench)
-    split = photos.divide(table, seed=0, held_out=test_photos // 2)
-    gains[name] = rmse(split.test.nd_percent, photos.read(LSSVM(1000, 0.03), split, COLOUR))
-kit.table(pd.DataFrame({"RMSE": gains}), "RMSE in points, on simulated photos.", "{:.2f}")
+    table = photos.measured(3 * n_photos, seed=2003, bench=bench)
+    table["h"] = unwrap_hue(table.h, hue_cut(table.h.to_numpy()))
+    taught, tested = table[:n_photos], table[n_photos:]
+    model = standardised(LSSVM(1000, 0.03)).fit(taught[COLOUR], taught.nd_percent)
+    errors[name] = rmse(tested.nd_percent, model.predict(tested[COLOUR]))
+caption = (
+    f"RMSE in points, simulated. The best bench is the one with {min(errors, key=errors.get)}."
+)
+kit.table(pd.DataFrame({"RMSE": errors}), caption, "{:.2f}")

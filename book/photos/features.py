@@ -9,11 +9,12 @@
 # %% [markdown]
 # # From photo to features
 #
-# How does a photo of {glue:text}`pixels:,` pixels become something that 63 samples can calibrate?
-# The MRAB-CNN paper {cite:p}`mrabcnn` finds the liquid, cuts out a square, filters it, and reduces
-# it to 14 numbers: six for colour and eight for texture. This chapter takes one simulated photo
-# through each step. On our bench the hue alone follows the neodymium content closely, with a rank
-# correlation of {glue:text}`hue_rank:.3f`, provided that it is treated as an angle.
+# How does a photo of {glue:text}`pixels:,.0f` pixels become something that 63 samples can
+# calibrate? The MRAB-CNN paper {cite:p}`mrabcnn` finds the liquid, cuts out a square, filters it,
+# and reduces it to 14 numbers: six for colour and eight for texture. This chapter takes one
+# simulated photo through each step. On our bench the hue alone follows the neodymium content
+# closely, provided that it is treated as an angle. Its rank correlation with the content is
+# {glue:text}`hue_rank:.3f`, where −1 would mean that it falls at every step.
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
@@ -44,7 +45,7 @@ from reelib.plots import BLUE, INK, RED
 # laboratory, which found between 5 and 99.965% Nd, and half was photographed. Those photos were
 # not released. Ours come from a simulated cascade and the [virtual bench](solution-colour.ipynb),
 # over the same range. Each has its stage number and an assay, `nd_percent`, with a noise of 0.1
-# points.
+# points: that is, 0.1 on the scale of Nd % from 0 to 100.
 
 # %%
 photos = samples.photographed(20 if quick else 78)
@@ -201,7 +202,7 @@ levels, p = features.cooccurrence(grey)
 
 # %% [markdown]
 # In a smooth image, neighbours are alike and $p$ lies along the diagonal. Bubbles scatter pairs at
-# the dark end. The upright streak of glare opens a loop at the bright end, but only among pixels
+# the dark end. The upright streak of glare widens the bright end, but only among pixels
 # that lie side by side. The colour scale is logarithmic: nearly all pairs fall in a few cells.
 
 # %% tags=["hide-input"]

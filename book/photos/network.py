@@ -9,20 +9,18 @@
 # %% [markdown]
 # # The MRAB-CNN network
 #
-# What does the paper's network do with a handful of features, and does its design pay? MRAB-CNN
-# {cite:p}`mrabcnn` treats the features as a short signal, and passes them through convolutions
-# whose channels are weighted by attention. Fitted to 63 simulated photos, it reads 15 others with
-# an RMSE of {glue:text}`first_rmse:.2f` points of Nd %. We then test two claims about its shape:
-# that three units are best ({glue:text}`depth_verdict`), and that it learns ten times as fast as a
-# plain network ({glue:text}`speed_verdict`).
+# What does the paper's neural network do with a handful of features, and does its design pay?
+# MRAB-CNN {cite:p}`mrabcnn` treats the features as a short signal. It slides small filters along
+# them, and learns how much weight to give each filter. Fitted to 63 simulated photos, it reads new
+# ones with a typical error (RMSE) of {glue:text}`error:.2f` points of Nd %. We then test two claims
+# about its shape: that three units are best ({glue:text}`depth_verdict`), and that it learns ten
+# times as fast as a plain network ({glue:text}`speed_verdict`).
 
 # %% tags=["parameters"]
 quick = False  # True shrinks the experiments, to check that the notebook runs
-epochs = 350
-repeats = 5  # each has 78 new photos and its own split
-max_units = 6
-search_epochs = 40  # for the search over units; the paper's 350 take about nine times as long
-scheduler = ""  # the address of a Dask scheduler, to run the sweeps there
+seed = 0  # draws the photos and their split, and the first weights
+rerun = ""  # a folder: repeat this chapter's many-seed experiments there, and show those
+scheduler = ""  # the address of a Dask scheduler, to repeat them on a cluster
 
 # %% tags=["hide-input"]
 from book import kit
@@ -34,17 +32,17 @@ from itertools import pairwise
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
-from sklearn.model_selection import train_test_split
 
-from book.kit import claims, diagram, photos, samples, verdicts
+from book.kit import claims, diagram, seeds
 from reelib import plots
 from reelib.metrics import rmse
 from reelib.photo import MRABCNN
 from reelib.plots import BLUE, COLORS, GREEN, GREY, INK, ORANGE, RED
+from studies import photos, verdicts
+from studies.photo_claims import CLAIMS, megabytes
 
-if quick:
-    epochs, repeats, max_units, search_epochs = 3, 2, 3, 2
+study = photos.STUDY.rerun(rerun, scheduler)
+size = {"epochs": 2, "units": 1} if quick else {}
 
 # %% [markdown]
 # ## Convolving a list of features
@@ -67,8 +65,9 @@ if quick:
 # ## The residual attention block
 #
 # A block applies two convolutions to its input $x$, which gives $h$. It then asks which channels of
-# $h$ matter for this sample. Each channel is averaged over the $T$ positions, and a dense layer
-# with weights $W$ and biases $a$ turns the averages into shares that sum to one:
+# $h$ matter for this sample. Each channel is averaged over the $T$ positions, and a *dense* layer,
+# in which every output weighs every input, has weights $W$ and biases $a$. The function softmax
+# turns its outputs into shares that sum to one:
 #
 # $$
 # g_c = \frac1T \sum_t h_{t,c}, \qquad z = \operatorname{softmax}(W g + a), \qquad
@@ -96,7 +95,7 @@ ax.plot([0, 0, 3], [0.38, -0.15, -0.15], color=GREEN)
 ax.annotate("", (3, 0.42), (3, -0.18), arrowprops={"arrowstyle": "-|>", "color": GREEN, "lw": 1.5})
 ax.text(1.5, -0.25, "residual connection", ha="center", size=10)
 kit.figure(
-    "The residual attention block. After Fig. 3 of the paper.",
+    "The residual attention block. Drawn from §4.2 of the paper.",
     "The input passes through two convolutions, is multiplied by attention shares computed from "
     "them, and is added to the input before a ReLU.",
 )
@@ -147,7 +146,7 @@ for pair in pairwise([added, fused, *units, pool, dense, reading]):
 diagram.arrow(ax, fused, dense, GREEN)
 ax.text(2.86, 1.1, "global\nresidual", va="center", size=10)
 kit.figure(
-    "MRAB-CNN. Without the global residual it is RAB-CNN. After Fig. 4 of the paper.",
+    "MRAB-CNN. Without the global residual it is RAB-CNN. Drawn from §4.3 of the paper.",
     "Features pass through two parallel convolutions, attention, three units, a mean and a dense "
     "layer. An arrow leads from the attention directly to the dense layer.",
 )
@@ -155,151 +154,105 @@ kit.figure(
 # %% [markdown]
 # ## From photos to readings
 #
-# `MRABCNN` is the whole pipeline as one scikit-learn estimator. Its `fit` reads the photos,
-# measures and chooses the features, standardises them and trains the Keras network. It follows the
-# paper: Adam on the squared error, in batches of 2, for 350 epochs. The paper gives only an
-# *initial* learning rate, 0.0005; we let it fall to zero along half a cosine.
+# `MRABCNN` is the whole pipeline as one scikit-learn estimator. Given a table of photos, its `fit`
+# reads them, measures and chooses the features, and trains the network. It also takes photos that
+# are already measured, as here.
+#
+# Training follows the paper. Each step looks at two samples, and nudges every weight the way that
+# lowers their squared error, by the rule called Adam. One pass through the samples is an *epoch*,
+# and there are 350. The paper gives only an *initial* step size, or *learning rate*, of 0.0005. We
+# let it fall smoothly to zero.
 
 # %%
-table = samples.photographed(78)[["photo", "stage", "nd_percent"]]
-train, test = train_test_split(table, test_size=0.19, random_state=0)
-model = MRABCNN(epochs=epochs, random_state=0).fit(train, train.nd_percent)
-readings = model.predict(test)
+data = photos.split(seed, new_photos=5 if quick else photos.NEW_PHOTOS)
+model = MRABCNN(features=data.selection.chosen, refuse=False, random_state=seed, **size)
+model.fit(data.train, data.train.nd_percent)
+readings = model.predict(data.new)
 
 # %% [markdown]
 # On a scale of 0 to 100% the readings look perfect, as almost any model's would. The errors, on
 # the right, are the plot to judge by.
 
 # %% tags=["hide-input"]
+assays = data.new.nd_percent
 _, (left, right) = plt.subplots(1, 2, figsize=(7, 3.1))
-plots.parity(test.nd_percent, readings, "Nd %", RED, left)
+plots.parity(assays, readings, "Nd %", RED, left)
 right.axhline(0, color=GREY, linewidth=1)
-right.scatter(test.nd_percent, readings - test.nd_percent, s=20, color=RED)
+right.scatter(assays, readings - assays, s=14, color=RED)
 right.set(xlabel="Assayed, Nd %", ylabel="Error, points")
 kit.figure(
-    "MRAB-CNN's readings of the 15 simulated test photos, and their errors.",
+    f"MRAB-CNN's readings of {len(assays)} new simulated photos, and their errors.",
     "Left, points on the diagonal from low to high Nd. Right, their errors scattered about zero.",
 )
+if not quick:
+    study.check("MRAB-CNN", seed, rmse(assays, readings))
 
 # %% [markdown]
 # ## How many units?
 #
 # The paper tries one to six units, doubling the channels each time, and finds three best, with five
-# close behind. It names no validation set. Choosing by the test rows would flatter the winner, so
-# we hold out 15 of each split's 63 training rows and leave the test rows alone.
-#
-# This experiment is shortened. Six units have {glue:text}`most_weights:,` weights, against
-# {glue:text}`three_weights:,` for three, so every depth trains for {glue:text}`search_epochs`
-# epochs here. That favours the depths that learn fast; set `search_epochs` to 350 for the full run.
+# close behind. We train each depth for the full 350 epochs. Three units have
+# {glue:text}`three_weights:,.0f` weights, and each further unit has four times as many as the one
+# before, so the two deepest get fewer seeds. The scores come from the record that `make studies`
+# keeps, and the verdict names any depth that it lacks.
 
 # %%
-splits = [photos.split(seed) for seed in range(repeats)]
-inner = [photos.divide(split.train, seed, held_out=15) for seed, split in enumerate(splits)]
-depths = [3, 1] if quick else range(max_units, 0, -1)
-settings = {units: {"units": units, "epochs": search_epochs} for units in depths}
-by_depth = photos.fit_networks(settings, inner, scheduler)
-search = pd.DataFrame(
-    {"units": units, "seed": seed, **photos.score(split.test, models[seed].predict(split.test))}
-    for units, models in by_depth.items()
-    for seed, split in enumerate(inner)
-)
+depths = {"MRAB-CNN" if units == 3 else f"depth {units}": units for units in range(1, 7)}
+by_depth = study.scores("RMSE", study.recorded(depths)).rename(columns=depths)
 
 # %% [markdown]
-# Each grey line is one repeat, which is all that the paper had. Follow any one of them and it has a
+# Each grey line is one seed, which is all that the paper had. Follow any one of them and it has a
 # best depth. Then see whether the others agree.
 
 # %% tags=["hide-input"]
-figure, axes = plt.subplots(1, 3, figsize=(7, 2.7))
-titles = {"MeanRE": "MeanRE, %", "MaxRE": "MaxRE, %", "RMSE": "RMSE, points"}
-for ax, (name, title) in zip(axes, titles.items(), strict=True):
-    lines = search.pivot(index="units", columns="seed", values=name)
-    ax.plot(lines, color=GREY, linewidth=0.8)
-    ax.plot(lines.mean(axis=1), color=RED, marker="o")
-    ax.set(xlabel="Units", ylabel=title, xticks=lines.index, ylim=(0, None))
+ax = plt.subplots(figsize=(6, 3.1))[1]
+ax.plot(by_depth.T, color=GREY, linewidth=0.7, alpha=0.7)
+ax.plot(by_depth.dropna().mean(), "o-", color=RED)
+ax.set(xlabel="Units", ylabel="RMSE, points of Nd %", xticks=by_depth.columns, ylim=(0, None))
 kit.figure(
-    "Validation error against the number of units: each simulated repeat (grey) and their mean "
-    "(red). After Fig. 8 of the paper.",
-    "Three panels of grey lines, with a red mean line through each.",
+    "Error against the number of units: each seed (grey), and the mean of the "
+    f"{len(by_depth.dropna())} that have all these depths (red). Simulated.",
+    "Grey lines of error against depth, with a red mean line through them.",
 )
-
-# %% tags=["remove-input"]
-by_units = search.pivot(index="seed", columns="units", values="RMSE")
-depth_verdict = verdicts.lowest(by_units, 3)
-claims.record(
-    photos.PAPER,
-    "Three residual attention units are best",
-    "3, then 5, of 1 to 6",
-    f"validation RMSE {by_units[3].mean():.2f} with 3, and lowest with {by_units.mean().idxmin()} "
-    f"({by_units.mean().min():.2f}), after {search_epochs} epochs",
-    depth_verdict,
-)
+depth_claim = "three-units"
+claims.show(CLAIMS, study, depth_claim)
 
 # %% [markdown]
+# A *ratio* is one model's error over the other's, seed by seed. The brackets give the range in
+# which its true value lies, and if that range holds 1 the claim is *undecided*. [The claims
+# page](../reference/claims.ipynb#how-a-verdict-is-reached) has the whole rule.
+#
 # ## How fast does it learn?
 #
 # The paper compares three networks: a plain one with five dense layers of 64 (DNN), RAB-CNN and
-# MRAB-CNN. It reports that MRAB-CNN reaches in 20 epochs the loss that the DNN reaches in 200. All
-# three are settings of the one estimator, and these runs are at full length.
-
-# %%
-networks = {"DNN": {"convolution": False}, "RAB-CNN": {"global_residual": False}, "MRAB-CNN": {}}
-settings = {name: setting | {"epochs": epochs} for name, setting in networks.items()}
-fitted = photos.fit_networks(settings, splits, scheduler)
-losses = {name: pd.DataFrame([m.history_.loss for m in fitted[name]]) for name in networks}
-
-# %% [markdown]
-# If the claim holds, the MRAB-CNN curve is already below the dotted line, the DNN's loss at epoch
-# 200, when it passes epoch 20. Both axes are logarithmic. On linear axes every curve would drop to
-# the floor within a few epochs, and the rest would be invisible.
+# MRAB-CNN. It reports that MRAB-CNN reaches in 20 epochs the *loss*, the mean squared error on the
+# training samples, that the DNN reaches in 200.
+#
+# If so, the MRAB-CNN curve is already below the dotted line, the DNN's loss at epoch 200, when it
+# passes epoch 20. Both axes are logarithmic. On linear axes every curve would drop to the floor
+# within a few epochs, and the rest would be invisible.
 
 # %% tags=["hide-input"]
-early, late = min(20, epochs), min(200, epochs)
+networks = ["DNN", "RAB-CNN", "MRAB-CNN"]
+losses = {name: study.curves(name).loc[1:] for name in networks}
 ax = plt.subplots()[1]
 for name, loss in losses.items():
-    curve = loss.iloc[:, 1:].melt(value_name="loss")
-    look = {"estimator": "median", "errorbar": ("pi", 100), "color": COLORS[name], "label": name}
-    look["linestyle"] = "--" if name == "RAB-CNN" else "-"
-    sns.lineplot(curve, x="epoch", y="loss", ax=ax, err_kws={"linewidth": 0}, **look)
-ax.axhline(losses["DNN"][late].median(), color=INK, linestyle=":", linewidth=1)
-ax.axvline(early, color=INK, linestyle=":", linewidth=1)
+    style = "--" if name == "RAB-CNN" else "-"
+    ax.plot(loss.median(axis=1), style, color=COLORS[name], label=name)
+    band = loss.min(axis=1), loss.max(axis=1)
+    ax.fill_between(loss.index, *band, color=COLORS[name], alpha=0.15, linewidth=0)
+ax.axhline(losses["DNN"].loc[200].median(), color=INK, linestyle=":", linewidth=1)
+ax.axvline(20, color=INK, linestyle=":", linewidth=1)
 ax.set(xscale="log", yscale="log", xlabel="Epoch", ylabel="Training loss, standardised")
+ax.legend()
 kit.figure(
-    "Mean squared error on the training rows: median and range over the simulated repeats. "
-    "After Fig. 9 of the paper.",
+    "Mean squared error on the training samples: median and range over the seeds. Simulated.",
     "Three falling loss curves on logarithmic axes, with dotted lines at epoch 20 and at the DNN's "
     "loss at epoch 200.",
 )
-
-# %% tags=["remove-input"]
-ours, plain = losses["MRAB-CNN"][early], losses["DNN"][late]
-speed_verdict = claims.lower(np.log(ours), np.log(plain))
-claims.record(
-    photos.PAPER,
-    "MRAB-CNN reaches in 20 epochs the loss that the DNN reaches in 200",
-    "20 against 200 epochs",
-    f"median loss {ours.median():.1e} at epoch {early}, against the DNN's {plain.median():.1e} at "
-    f"{late} and {losses['DNN'][early].median():.1e} at {early}",
-    speed_verdict,
-)
-start = {name: np.log(loss.loc[:, 1:early]).mean(axis=1) for name, loss in losses.items()}
-claims.record(
-    photos.PAPER,
-    "MRAB-CNN converges faster than RAB-CNN",
-    "slightly faster",
-    f"geometric mean loss over the first {early} epochs {np.exp(start['MRAB-CNN'].mean()):.1e}, "
-    f"against {np.exp(start['RAB-CNN'].mean()):.1e}",
-    claims.lower(start["MRAB-CNN"], start["RAB-CNN"]),
-)
-assert quick or ours.median() > losses["DNN"].loc[:, 100:120].median().median()
-weights = {units: photos.count_weights(models[0]) for units, models in by_depth.items()}
-kit.glue(
-    first_rmse=rmse(test.nd_percent, readings),
-    depth_verdict=depth_verdict,
-    speed_verdict=speed_verdict,
-    search_epochs=search_epochs,
-    most_weights=max(weights.values()),
-    three_weights=weights[3],
-)
+speed_claim = "ten-times-faster"
+claims.show(CLAIMS, study, speed_claim, "faster-than-rab-cnn")
+assert losses["MRAB-CNN"].loc[20].median() > losses["DNN"].loc[100:120].median(axis=None)
 
 # %% [markdown]
 # Our falling learning rate lowers all three curves towards the end, but it does not decide the
@@ -310,25 +263,75 @@ kit.glue(
 # weights enough to memorise them all. Whether it reads new photos well is the subject of [the next
 # chapter](comparison.ipynb).
 #
+# ## Another reading of the design
+#
+# The paper does not say how its first two convolutions are "fused". We add them. But a later paper
+# lists the layers of a related network, and their sizes suggest another way: lay the two end to
+# end, and at the last unit average neighbouring pairs of positions in place of all of them. [The
+# errata](../reference/claims.ipynb#errata-and-open-choices-in-the-photo-paper) give the source.
+# `MRABCNN(fusion="concatenate", pooling="pairs")` builds that network.
+#
+# The paper leaves one clue to which it used: its model takes 3.3 MB. Keras saves each weight with
+# two running averages for Adam, in four bytes each.
+
+# %% tags=["hide-input"]
+shapes = {
+    "MRAB-CNN": "added",
+    "concatenated": "end to end",
+    "follow-up": "end to end, in pairs",
+    "MRAB-CNN, eleven": "added",
+    "follow-up, eleven": "end to end, in pairs",
+}
+by_shape = study.scores("RMSE", list(shapes))
+table = pd.DataFrame(
+    {"RMSE": seeds.spread(by_shape, 2), "MB": [megabytes(study, arm) for arm in shapes]}
+)
+features = ["the paper's eleven" if "eleven" in arm else "chosen" for arm in shapes]
+kit.table(
+    table.set_axis(pd.MultiIndex.from_arrays([features, list(shapes.values())])),
+    "Readings of the design, on two sets of features. RMSE in points, as mean ± standard "
+    "deviation over the seeds. Simulated.",
+    "{:.1f}",
+)
+claims.show(CLAIMS, study, "file-size")
+
+# %% tags=["remove-cell"]
+weights = study.scores("weights", ["MRAB-CNN"]).median()
+depth_verdict, speed_verdict = claims.verdicts(CLAIMS, study, depth_claim, speed_claim)
+assert abs(megabytes(study, "follow-up, eleven") - 3.3) < 0.1
+kit.glue(
+    error=rmse(assays, readings),
+    depth_verdict=depth_verdict,
+    speed_verdict=speed_verdict,
+    three_weights=weights["MRAB-CNN"],
+    other_size=megabytes(study, "follow-up, eleven"),
+    other_ratio=verdicts.ratio(by_shape["follow-up"], by_shape["MRAB-CNN"]),
+)
+
+# %% [markdown]
+# On the paper's eleven features the other reading takes {glue:text}`other_size:.1f` MB, as
+# published. So the authors may well have built it, though their text says that the pooling is
+# global. On the chosen features, its RMSE over that of our reading is {glue:text}`other_ratio`. We
+# keep the network that the text describes.
+#
 # ## Takeaway
 #
 # - MRAB-CNN is a one-dimensional residual network with softmax attention over channels, and a short
 #   cut from its first layer to its last.
-# - With 15 rows to judge by, one search will always name a best depth. Repeat it before you believe
-#   it.
+# - One search will always name a best depth. Repeat it before you believe it.
 # - A claim about convergence needs a logarithmic axis, and says nothing about accuracy.
 #
 # ## Exercises
 #
-# **1.** Score the three networks on their training rows and on their test rows. Does the lowest
-# training error go with the lowest test error?
+# **1.** The record also has each network's error on its own training samples, as `RMSE_train`. Does
+# the lowest training error go with the lowest error on new photos?
 
 # %% tags=["hide-cell"]
-rows = [
-    {"network": name, "rows": part, "RMSE": rmse(table.nd_percent, model.predict(table))}
-    for name, models in fitted.items()
-    for model, split in zip(models, splits, strict=True)
-    for part, table in {"training": split.train, "test": split.test}.items()
-]
-means = pd.DataFrame(rows).pivot_table("RMSE", "network", "rows", sort=False)
-kit.table(means, "Mean RMSE in points over the simulated repeats.", "{:.2f}")
+measures = {"training samples": "RMSE_train", "new photos": "RMSE"}
+means = pd.DataFrame({rows: study.scores(name, networks).mean() for rows, name in measures.items()})
+on_training, on_new = means.idxmin()
+kit.say(
+    f"{'Yes' if on_training == on_new else 'No'}: {on_training} fits its training samples best, "
+    f"and {on_new} reads new photos best."
+)
+kit.table(means.rename_axis(None), "Mean RMSE in points over the seeds. Simulated.", "{:.2f}")
