@@ -6,10 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from reelib.io import columns
+from reelib.io.assays import read_assays
 from reelib.io.columns import AssayName
+from reelib.io.elements import ELEMENTS
 from reelib.io.feeds import FEED_SUM, Feed
 from reelib.io.measures import Measure, merged, unit_of_total
-from reelib.io.samples import Sample, assay_of
+from reelib.io.samples import NEGLIGIBLE, Sample, assay_of
 
 # RE³⁺ takes the place of three protons, or of three cations of the base.
 VALENCE = 3
@@ -66,6 +68,39 @@ def with_strengths(table: pd.DataFrame, hold: bool = False) -> pd.DataFrame:
     if "loading_mol_l" in table:
         loading = table["loading_mol_l"].fillna(loading)
     return table.assign(loading_mol_l=loading)
+
+
+def usual_assays(table: pd.DataFrame) -> pd.Series:
+    """The median of each column that has values, with a bound counted at its limit."""
+    return pd.DataFrame(read_assays(table).values, columns=table.columns).median().dropna()
+
+
+def unfed_traces(table: pd.DataFrame, fed: Sequence[str]) -> tuple[list[str], str]:
+    """The assays of elements that the feed's analysis lacks, and a sentence on them.
+
+    A product's certificate lists more rare earths than a feed's does. No balance can follow those,
+    so they are left out if they are traces.
+    """
+    unfed = {}
+    for name in table:
+        assay = columns.parse_assay(name)
+        if assay and assay.elements and set(fed) <= set(ELEMENTS) - set(assay.elements):
+            unfed[name] = assay.elements
+    usual = usual_assays(table[list(unfed)])
+    if usual.empty:
+        return list(unfed), ""
+    if usual.max() > NEGLIGIBLE:
+        name = str(usual.idxmax())
+        raise ValueError(
+            f"column {name}: it is usually {100 * usual.max():.2g} %, but the feed has no "
+            f"{'+'.join(unfed[name])}; add that to the feed's composition"
+        )
+    elements = [e for e in ELEMENTS if any(e in counted for counted in unfed.values())]
+    most = usual.groupby(lambda name: name.rpartition("_")[0]).sum().max()
+    return list(unfed), (
+        f"The feed's analysis has no {', '.join(elements)}, so those assays are not used, and the "
+        f"purities do not count them. They come to as much as {1e6 * most:,.0f} ppm of a sample."
+    )
 
 
 def _strength(measure: Measure, feed: Feed, beside: Sequence[Measure]) -> Measure:

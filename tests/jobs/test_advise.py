@@ -79,3 +79,15 @@ def test_assays_in_a_row_correct_a_biased_meter(model, tmp_path):
     assert "judged from 8 readings" in text and advice.feasible.all()
     true = biased.assign(organic_l_min=advice.organic_l_min, scrub_l_min=advice.scrub_l_min / 1.005)
     assert (true_purity(true) >= 0.99).all()
+
+
+def test_columns_names_a_photos_target_and_an_unfed_trace_is_left_out(model, tmp_path):
+    _, _, pr, nd = PLANT.profiles(CASES[:1]).aqueous[0, [34, 44]].T
+    photos = pd.DataFrame({"stage": [35, 45], "nd_percent_predicted": 100 * nd / (pr + nd)})
+    given = dict(
+        model=model, cases=CASES[:1].assign(organic_60_Sm=2e-5), readings=photos, purity=99
+    )
+    text = words(run("advise", tmp_path / "a", columns={"nd_percent": "Nd in PrNd (%)"}, **given))
+    assert "judged from 2 readings" in text and "as much as 20 ppm" in text
+    run("advise", tmp_path / "b", among="Pr+Nd", **given)
+    assert (tmp_path / "a/advice.csv").read_text() == (tmp_path / "b/advice.csv").read_text()

@@ -82,6 +82,8 @@ def test_what_does_not_go_with_the_model_is_refused(first, tmp_path):
         "model": folder / "out/model.reelib",
     }
     old = pd.DataFrame({"time": ["2020-01-01 08:00"], "scrub_l_min": [5.0]})
+    short = PLANT.run(3).log
+    mistyped = pd.DataFrame({"time": [pd.Timestamp("2026-01-02")], "aqueous_4": [0.1]})
     for more, message in [
         ({"n_stages": 20}, "fitted with 16"),
         ({"model": MODELS / "HybridCascade.reelib"}, "it holds a HybridCascade"),
@@ -89,7 +91,11 @@ def test_what_does_not_go_with_the_model_is_refused(first, tmp_path):
         ({"plan": old.assign(time="2025-02-01 08:00+08:00")}, "a time zone, and the log does not"),
         ({"plan": old.assign(time="2025-02-01", scrub_l_min=700)}, "times the log's usual flow"),
         ({"log": folder / "flows.csv"}, "no column of assays"),
-        ({"log": PLANT.run(3).log.assign(feed_stage=9)}, "the log has 9"),
+        ({"log": short.assign(feed_stage=9)}, "the log has 9"),
+        ({"log": short.assign(scrub_l_min=60 * short.scrub_l_min)}, "but the model was fitted at"),
+        ({"log": pd.concat([short, mistyped])}, "is a date mistyped"),
+        ({"log": short.assign(organic_16_Sm=0.1)}, "usually 10 %, but the feed has no Sm"),
+        ({"log": short.assign(aqueous_1=1 - short.aqueous_1)}, "If it counts the others"),
         ({"model": ""}, "needs the parameter n_stages"),
         ({"model": "", "log": folder / "lab.csv", **CASCADE}, "feed_l_min"),
     ]:
@@ -124,6 +130,16 @@ def test_a_stopped_plant_waits_for_its_plan(first, tmp_path):
     forecast = pd.read_csv(tmp_path / "out/forecast.csv").aqueous_8_predicted
     assert forecast[47] == pytest.approx(forecast[0], abs=1e-6)
     assert forecast.iloc[-1] < 0.8 * forecast[0]
+
+
+def test_a_silent_meter_and_traces_outside_the_feed_are_pointed_out(first, tmp_path):
+    log = PLANT.run(10).log[:-1].assign(**{"organic 16 Sm (ppm)": 30, "organic 16 Y (ppm)": "<5"})
+    log.loc[log.time > "2025-01-09 04:00", "scrub_l_min"] = None
+    model = first[0] / "out/model.reelib"
+    text = words(run("track", tmp_path / "out", log=log, model=model, purity=0.99))
+    assert "is old for the scrub on 2025-01-09 at 04:00." in text
+    assert "has no Sm, Y, so" in text and "as much as 35 ppm" in text
+    assert "is old for" not in first[1]
 
 
 def test_constants_may_give_the_feed_as_oxides(first, tmp_path):

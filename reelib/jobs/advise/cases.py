@@ -12,7 +12,7 @@ from reelib.cascade import HybridCascade, VirtualPlant, case, units
 from reelib.cascade.advice import MOST_FLOW_TOLERANCE
 from reelib.cascade.reading_table import assay_columns, gather_readings
 from reelib.io import columns as headers
-from reelib.io import photo_readings
+from reelib.io import compositions, photo_readings
 from reelib.io.tables import Sheet, read_sheet
 from reelib.jobs import parameters
 from reelib.jobs.report import Report, case_labels
@@ -130,7 +130,10 @@ def read_cases(given: Parameters, report: Report[Parameters]) -> Request:
         remembered = strengths | {n: plant.constants[n] for n in points if n not in records.cases}
         require([name for name in case.FLOW_COLUMNS if name not in points])
         require([] if case.feed_elements(list(points)) else ["feed"])
-        assays = assay_columns(sheet.values)
+        unfed, query = compositions.unfed_traces(sheet.values, plant.elements)
+        if query:
+            report.warn(query)
+        assays = assay_columns(sheet.values.drop(columns=unfed))
         table = points.join(sheet.values[assays])
         table["case"] = sheet.values.get("case", np.arange(len(table)))
         plant.points(table)  # stops if a column is missing

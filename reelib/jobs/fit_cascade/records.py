@@ -11,6 +11,7 @@ from reelib.cascade import case, units
 from reelib.cascade.hybrid.plant import recorded_points
 from reelib.cascade.quantities import is_quantity
 from reelib.io import columns as headers
+from reelib.io import compositions
 from reelib.io.assays import read_assays
 from reelib.io.logs import Log, open_log
 from reelib.jobs import parameters
@@ -117,6 +118,11 @@ def read_records(given: Parameters, report: Report[Parameters]) -> TrainingRows:
         if given.model == "hybrid":
             require([name for name in case.FLOW_COLUMNS if name not in records.cases])
             require([] if case.feed_elements(list(records.cases)) else ["feed"])
+            fed = case.feed_elements(list(records.cases))
+            unfed, query = compositions.unfed_traces(y, fed)
+            y = y.drop(columns=unfed)
+            if query:
+                report.warn(query)
         remembers = not given.settled and has_memory(table, y, records.cases)
         faults = _faults(records, given)
         if not remembers:

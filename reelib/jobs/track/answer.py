@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reelib.cascade.twin import notes
 from reelib.cascade.twin.advice import FORECAST_HOURS
 from reelib.display import per_cent, readable
 from reelib.io.elements import oxide_weight_fraction
@@ -24,7 +25,9 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
     )
     setting = f"Set the organic to {organic} and the scrub to {scrub}"
     if plant.twin.model_.misfit:
-        report.answer("The twin does not fit this log, so do not act on it.", row.note)
+        alarms, _ = notes.alarms(plant.twin.present(plant.log), plant.log)
+        report.warn(plant.twin.model_.misfit)
+        report.answer("The twin does not fit this log, so do not act on it.", " ".join(alarms))
         return
     if not row.feasible:
         best = f"{organic} of organic and {scrub} of scrub"
@@ -85,6 +88,10 @@ def _state(plant: Followed, given: Parameters) -> str:
     state, unchanged = "On specification", "If nothing changes"
     if plant.is_stopped:
         state, unchanged = "Stopped, and on specification", "If it restarts at its last flows"
+    present = plant.twin.present(plant.log)
+    _, is_contradicted = notes.alarms(present, plant.log)
+    if is_contradicted or notes.doubts(present):
+        return f"{state} by the twin's estimate, but the assays do not confirm it."
     if np.isinf(row.hours_left):
         likely = f"over {FORECAST_HOURS[-1] / 24:.0f} days"
     else:

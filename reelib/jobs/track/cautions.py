@@ -2,20 +2,43 @@
 
 import pandas as pd
 
-from reelib.cascade.twin.history import STRENGTHS
+from reelib.cascade.twin.history import FLOWS, STRENGTHS
 from reelib.display import readable
 from reelib.jobs.track.following import Followed
 from reelib.jobs.track.inputs import Parameters
 
 # Assumed: the days in which a twin finds the meters' biases again.
 SHORT_LOG = pd.Timedelta(days=7)
+# Assumed: a meter is silent after this many of its longer gaps, and more than a shift.
+SILENT_GAPS, SHORTEST_SILENCE = 3, pd.Timedelta(hours=12)
 # Assumed: several times a titration's error.
 STRENGTH_AGREEMENT = 0.04
 
 
 def cautions(plant: Followed, given: Parameters) -> list[str]:
     """Paragraphs for the answer; none if all is as usual."""
-    return [*_short_log(plant, given), *_doubted_strengths(plant), *_far_limits(plant, given)]
+    return [
+        *_silent_meters(plant),
+        *_short_log(plant, given),
+        *_doubted_strengths(plant),
+        *_far_limits(plant, given),
+    ]
+
+
+def _silent_meters(plant: Followed) -> list[str]:
+    """A flow holds until its next record, which is wrong if its tag or its export has stopped."""
+    silent = []
+    for name in FLOWS:
+        times = plant.log.time[plant.log[name].notna()]
+        usual_gap = times.diff().quantile(0.9)
+        if plant.now - times.max() > max(SHORTEST_SILENCE, SILENT_GAPS * usual_gap):
+            silent.append(f"the {name.removesuffix('_l_min')} on {times.max():%Y-%m-%d at %H:%M}")
+    if not silent:
+        return []
+    return [
+        f"A flow is taken to hold since its last record, which is old for {', '.join(silent)}. "
+        "If the flows have changed since, so has the answer."
+    ]
 
 
 def _short_log(plant: Followed, given: Parameters) -> list[str]:

@@ -14,7 +14,15 @@ from reelib.io.account import Account
 from reelib.io.columns import SAPONIFICATION
 from reelib.jobs.report import Report
 from reelib.jobs.track.inputs import CASCADE, Parameters
-from reelib.jobs.track.reading import SETTINGS, check_settings, read_files, read_plan
+from reelib.jobs.track.reading import (
+    SETTINGS,
+    check_flows,
+    check_products,
+    check_settings,
+    read_files,
+    read_plan,
+    without_unfed,
+)
 
 AFTER_THE_PLAN = pd.Timedelta(days=2)  # the plan's last flows are forecast for this long
 OUTLOOK = pd.Timedelta(days=7)
@@ -50,7 +58,15 @@ def follow(given: Parameters, report: Report[Parameters]) -> Followed:
     """Read the files, fit the twin or open the saved one, and bring it up to the log's end."""
     read, log = read_files(given, report)
     with report.noting_warnings():
-        twin = _opened(given) if given.model else _fitted(log, given, report)
+        if given.model:
+            twin = _opened(given)
+            check_products(log, twin.n_stages)
+            check_flows(log, twin.model_.layout)
+            log = without_unfed(log, twin.model_.layout.elements, report)
+        else:
+            check_products(log, given.n_stages)
+            log = without_unfed(log, case.feed_elements(list(log)), report)
+            twin = _fitted(log, given, report)
     layout = twin.model_.layout
     check_settings(log, layout)
 

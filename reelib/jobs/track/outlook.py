@@ -41,6 +41,7 @@ def show_profile(plant: Followed, report: Report[Parameters]) -> None:
     ax.set(
         xlabel="Stage", ylabel=f"{'+'.join(layout.extracted)}, mole %", xlim=(0.5, stages[-1] + 0.5)
     )
+    ax.locator_params("x", integer=True)
     ax.legend()
     report.figure(
         f"Each stage at {plant.now_in_words}. A new assay should fall within the band nine "
@@ -89,7 +90,7 @@ def show_purities(plant: Followed, given: Parameters, report: Report[Parameters]
     report.figure(
         "Each product's impurity, with the range of a new assay. The forecasts take the feed to "
         "stay as it is, and the advised path needs new advice each shift."
-        + " A triangle is a detection limit."
+        + " A triangle is an upper bound."
         * bool(samples.is_bound[samples.place.isin(layout.products)].any()),
         "Two panels of impurity in time, with forecasts that part at the log's end.",
     )
@@ -128,7 +129,7 @@ def extracted_shares(forecasts: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Each sample's `time`, `place` and `share` of the extracted elements, from its sound assays.
 
     A laboratory may give that share, its elements one by one, or only the others. The smaller sum
-    is the surer. `is_bound` says that it is mostly detection limits.
+    is the surer. `is_bound` says that over a fifth of it is detection limits.
     """
     sound = forecasts[~forecasts.suspect].drop_duplicates(["time", "column"], keep="last")
     values = sound.pivot(index="time", columns="column", values="assay")
@@ -150,7 +151,7 @@ def extracted_shares(forecasts: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             total = parts.sum(axis=1)[is_complete]
             limits = parts.where(bounds).sum(axis=1)[is_complete]
             share = total if group is is_extracted else 1 - total
-            sample = {"total": total, "share": share, "is_bound": limits > total / 2}
+            sample = {"total": total, "share": share, "is_bound": limits > total / 5}
             found.append(pd.DataFrame(sample).assign(place=place).reset_index())
     columns = ["time", "place", "share", "is_bound"]
     if not found:

@@ -1,5 +1,6 @@
 """The user's log and plan, read and checked."""
 
+from collections.abc import Sequence
 from datetime import timezone
 
 import pandas as pd
@@ -15,6 +16,10 @@ from reelib.jobs.report import Report
 from reelib.jobs.track.inputs import Parameters
 
 SETTINGS = ("feed_stage", "feed_mode")
+# Both assumed. No plant is turned up or down this far, and no pump is left unread this long.
+MOST_FLOW_RATIO = 5
+LONGEST_WITHOUT_FLOWS = pd.Timedelta(days=60)
+MOST_IMPURITY = 0.95  # assumed: no upset leaves a product so impure for most of a log
 
 
 def read_files(given: Parameters, report: Report[Parameters]) -> tuple[Log, pd.DataFrame]:
@@ -28,7 +33,48 @@ def read_files(given: Parameters, report: Report[Parameters]) -> tuple[Log, pd.D
         lacking += ["feed"] * (len(case.feed_elements(list(log))) < 2)
     # A saved twin holds no profile, so it too needs assays to tell the plant's state from.
     read.require(["time", *lacking, "assay"], draft=report.draft)
+    last = log.time[log.drop(columns="time").notna().any(axis=1)].max()
+    last_flow = log.time[log[list(FLOWS)].notna().any(axis=1)].max()
+    if last - last_flow > LONGEST_WITHOUT_FLOWS:
+        raise ValueError(
+            f"the log has a record on {last:%Y-%m-%d}, but its flows end on {last_flow:%Y-%m-%d}; "
+            "is a date mistyped, or a file of flows missing?"
+        )
     return read, log
+
+
+def without_unfed(
+    log: pd.DataFrame, fed: Sequence[str], report: Report[Parameters]
+) -> pd.DataFrame:
+    """The log less its traces of elements that the twin does not follow, with a warning."""
+    names, query = compositions.unfed_traces(log, fed)
+    if query:
+        report.warn(query)
+    return log.drop(columns=names)
+
+
+def check_products(log: pd.DataFrame, n_stages: int) -> None:
+    """Stop if a product's column counts the other elements, as a raffinate's purity does."""
+    aqueous, organic = "aqueous_1", f"organic_{n_stages}"
+    for name, share in compositions.usual_assays(log.filter([aqueous, organic])).items():
+        if (share if name == aqueous else 1 - share) > MOST_IMPURITY:
+            raise ValueError(
+                f"column {name}: it is usually {share:.6g}, but it must be the share of the "
+                "extracted elements, and stage 1 the raffinate's. If it counts the others, name "
+                f"them in its header or in `columns`, as in {name}_LaCe"
+            )
+
+
+def check_flows(log: pd.DataFrame, layout: Layout) -> None:
+    """Stop if a flow is of another size than in the log that a saved twin was fitted to."""
+    for name, fitted in zip(FLOWS, layout.usual_flows, strict=True):
+        flows = pd.to_numeric(log[name], errors="coerce")
+        usual = flows[flows > 0].quantile(0.9)
+        if fitted > 0 and (usual > MOST_FLOW_RATIO * fitted or usual < fitted / MOST_FLOW_RATIO):
+            raise ValueError(
+                f"column {name}: it runs at up to {usual:.3g} L/min, but the model was fitted at "
+                f"{fitted:.3g}; check its unit"
+            )
 
 
 def check_settings(log: pd.DataFrame, layout: Layout) -> None:
