@@ -70,7 +70,7 @@ def check(folder: Path) -> Iterator[Result]:
     yield result("last assay", "next assay, RMSE", last)
     yield result("CascadeTwin", "next assay, RMSE", ours)
     yield result("CascadeTwin", "next assay, RMSE over the last assay's", ours / last, at_most=0.7)
-    yield result("last assay", "all aqueous stages, RMSE", rmse(lines - truth[AQUEOUS]))
+    yield result("last assay", "all aqueous stages, RMSE", rmse(truth[AQUEOUS] - np.array(lines)))
     yield result("CascadeTwin", "all aqueous stages, RMSE", error, at_most=0.004)
     measure = "the same with 4% of assays mistyped, over that"
     yield result("CascadeTwin", measure, with_slips / error, at_most=1.25)
