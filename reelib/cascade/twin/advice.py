@@ -87,6 +87,8 @@ def advise(
     worse = np.append(impurities.max(), plan.impurities.max(axis=1))
     hours = np.append(0, plan.hours.cumsum())
     last_off = hours[-1] - first_crossing(hours[-1] - hours[::-1], worse[::-1] - allowed)
+    if not history.is_assay.any():  # the belief is then only the prior's guess
+        impurities, hours_left = np.full(2, np.nan), np.nan
     return Advice(
         feed_l_min=feed,
         flows_now=now,

@@ -219,7 +219,7 @@ class CascadeTwin(BaseEstimator):
         present = self.present(log)
         limits = (organic_l_min_limits, scrub_l_min_limits)
         found = advice.advise(present, purity, limits, shift_hours)
-        doubts = notes.doubts(present)
+        doubts = notes.doubts(present, purity)
         alarms, grave = notes.alarms(present, log)
         backed = not (doubts or grave)
         outcome = notes.outcome(found, all(pair is not None for pair in limits), backed)

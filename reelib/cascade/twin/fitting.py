@@ -71,7 +71,8 @@ def _thinned(history: History, step: int) -> History:
     if len(np.unique(measured.time)) <= 2 * (history.end - history.start) / step:
         return history
     times = np.clip((measured.time + step // 2) // step * step, history.start, history.end)
-    return replace(history, measurements=replace(measured, time=times))
+    inputs_first = np.lexsort([history.is_assay, times])
+    return replace(history, measurements=replace(measured, time=times).take(inputs_first))
 
 
 def _innovations(models: Sequence[TwinModel], history: History) -> list[Innovations]:

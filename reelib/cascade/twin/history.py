@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from reelib.cascade.case import feed_elements, numbers
 from reelib.cascade.quantities import is_quantity
 from reelib.io.assays import read_assays
+from reelib.io.columns import parse_assay
 
 FLOWS = ("feed_l_min", "organic_l_min", "scrub_l_min")
 STRENGTHS = ("feed_mol_l", "loading_mol_l", "acid_mol_l")
@@ -192,6 +194,7 @@ def read_history(log: pd.DataFrame, elements: Sequence[str], highest_flows: np.n
     flows, values, sides = values[: len(FLOWS)], values[len(FLOWS) :], sides[len(FLOWS) :]
     recorded, flows, running = _held_flows(flows, log.index, highest_flows)
 
+    _drop_implied_shares(values[len(columns.inputs) :], assays, tuple(elements))
     place, rows = np.nonzero(np.isfinite(values))
     found = Measurements(
         time=times[rows],
@@ -221,6 +224,27 @@ def _read_numbers(
     read = read_assays(log.take([headers.index(names[k]) for k in present], axis=1))
     values[present], sides[present] = read.values.T, read.side.T
     return values, sides
+
+
+def _drop_implied_shares(
+    values: np.ndarray, assays: tuple[str, ...], elements: tuple[str, ...]
+) -> None:
+    """Where a sample gives every element's share, blank the largest: it follows from the rest."""
+    for places in _whole_samples(assays, elements):
+        shares = values[places]
+        complete = np.flatnonzero(np.isfinite(shares).all(axis=0))
+        values[np.take(places, shares[:, complete].argmax(axis=0)), complete] = np.nan
+
+
+@cache
+def _whole_samples(assays: tuple[str, ...], elements: tuple[str, ...]) -> list[list[int]]:
+    """The places, among the assays, of each set of shares that add up to 1."""
+    samples: dict[tuple[str, int, tuple[str, ...]], list[int]] = {}
+    for place, assay in enumerate(map(parse_assay, assays)):
+        if assay and len(assay.elements) == 1:
+            sample = assay.phase, assay.stage, assay.among or elements
+            samples.setdefault(sample, []).append(place)
+    return [places for (_, _, among), places in samples.items() if len(places) == len(among)]
 
 
 def _held_flows(

@@ -1,5 +1,7 @@
 """The conditions on a twin's advice, in words."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -13,18 +15,20 @@ LEAST_PRODUCT_ASSAYS = 3
 FAR_FROM_SEEN = 0.1  # past the organic per unit of feed in the fitted log; assumed
 
 
-def doubts(present: Present) -> list[str]:
+def doubts(present: Present, purity: float) -> list[str]:
     """Why the log cannot back a promise of purity."""
-    model, history, notes = present.filter.model, present.history, []
-    assayed = present.filter.sources.assayed
-    sound = history.measurements.source[~present.innovations.suspect]
-    counts = np.bincount(sound, minlength=len(assayed.stage))[: len(assayed.stage)]
+    model, notes = present.filter.model, []
+    if not present.history.is_assay.any():
+        return ["This log has no assay, so the plant's state is unknown; give a longer one."]
     for phase, name in enumerate(model.layout.products):
-        of_product = (assayed.phase == phase) & (
-            assayed.stage == phase * (model.layout.n_stages - 1)
-        )
-        if counts[of_product].sum() < LEAST_PRODUCT_ASSAYS and name not in model.assays:
+        assayed = _assayed_impurities(present, phase)
+        if len(assayed.limits) < LEAST_PRODUCT_ASSAYS and name not in model.assays:
             notes.append(f"The purity is unverified until {name} has been assayed a few times.")
+        elif assayed.purest < purity and assayed.purest_is_a_bound:
+            notes.append(
+                f"The purity is unverified: the laboratory's bounds show {name} only to be purer "
+                f"than {_per_cent(assayed.purest)}."
+            )
     if model.misfit:
         notes.append(model.misfit)
     return notes
@@ -70,12 +74,10 @@ def conditions(present: Present, advice: Advice, purity: float) -> list[str]:
         feed = advice.feed_l_min
         notes.append(f"The plant is stopped; these flows are for a restart at {feed:.3g} L/min.")
 
-    measured = history.measurements
-    last = measured.time[history.is_assay][-1:]
-    silent = (history.end - last[0]) / HOUR if len(last) else np.inf
+    last = history.measurements.time[history.is_assay][-1:]
+    silent = (history.end - last[0]) / HOUR if len(last) else 0
     if silent > 3 * max(8.0, hours_between_assays(history)):
-        since = f"for {silent:.0f} hours" if len(last) else "at all"
-        notes.append(f"There has been no assay {since}, so the margin is wide; take one.")
+        notes.append(f"There has been no assay for {silent:.0f} hours, so the margin is wide.")
 
     flows = history.flows
     seen = np.divide(
@@ -92,13 +94,49 @@ def conditions(present: Present, advice: Advice, purity: float) -> list[str]:
         )
 
     for phase, name in enumerate(layout.products):
-        if name in history.columns.assays:
-            mine = measured.source == history.columns.assays.index(name)
-            shares = measured.value[mine & ~present.innovations.suspect]
-            purest = np.max(shares if phase else 1 - shares, initial=0)
-            if 0 < purest < purity:
-                notes.append(f"No assay of {name} has yet been purer than {_per_cent(purest)}.")
+        assayed = _assayed_impurities(present, phase)
+        if assayed.purest < purity and not assayed.purest_is_a_bound:
+            notes.append(f"No assay of {name} has yet been purer than {_per_cent(assayed.purest)}.")
     return notes
+
+
+@dataclass(frozen=True)
+class _Impurities:
+    """The most impurity that each sample of a product can have held, and whether by a bound."""
+
+    limits: np.ndarray
+    is_bound: np.ndarray
+
+    @property
+    def purest(self) -> float:
+        return float(1 - self.limits.min()) if len(self.limits) else np.nan
+
+    @property
+    def purest_is_a_bound(self) -> bool:
+        return bool(len(self.limits) and self.is_bound[self.limits.argmin()])
+
+
+def _assayed_impurities(present: Present, phase: int) -> _Impurities:
+    """From each sample's own share of the right elements, or else the sum of its wrong ones."""
+    cascade, assayed = present.filter.cascade, present.filter.sources.assayed
+    wrong = (cascade.extracted != phase).astype(float)
+    of_product = (assayed.phase == phase) & (assayed.stage == phase * (cascade.n_stages - 1))
+    of_product &= (assayed.inside + assayed.outside).all(axis=1)
+    is_purity = of_product & (assayed.outside == wrong).all(axis=1)
+    is_impurity = of_product & (assayed.inside <= wrong).all(axis=1)
+
+    measured = present.history.measurements
+    rows = np.flatnonzero(present.history.is_assay & ~present.innovations.suspect)
+    purities = measured.take(rows[is_purity[measured.source[rows]] & (measured.side[rows] >= 0)])
+    parts = measured.take(rows[is_impurity[measured.source[rows]] & (measured.side[rows] <= 0)])
+    sample = np.cumsum(np.diff(parts.time, prepend=parts.time[:1]) > 0)
+    # A sample counts once it covers each wrong element; replicates are averaged.
+    covers = np.bincount(sample, assayed.inside.sum(axis=1)[parts.source]) / wrong.sum()
+    whole = covers >= 1
+    return _Impurities(
+        limits=np.append(1 - purities.value, (np.bincount(sample, parts.value) / covers)[whole]),
+        is_bound=np.append(purities.side != 0, np.bincount(sample, parts.side)[whole] != 0),
+    )
 
 
 def _per_cent(purity: float) -> str:

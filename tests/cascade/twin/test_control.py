@@ -69,6 +69,24 @@ def test_without_limits_it_keeps_to_what_the_log_has_seen(twin, log):
         assert seen.min() <= row[name] / row.feed_l_min <= seen.max()
 
 
+@pytest.mark.parametrize(
+    ("column", "bound"), [("organic_20", ">0.998"), ("organic_20_Ce", "<0.002")]
+)
+def test_bounds_back_only_the_purity_that_they_show(twin, log, column, bound):
+    assayed = log.pop("organic_20").notna()
+    log[column] = assayed.map({True: bound, False: None})
+    assert twin.advise(log, 0.997, **LIMITS).feasible.item()
+    row = twin.advise(log, 0.9985, **LIMITS).iloc[0]
+    assert not row.feasible
+    assert "only to be purer than 99.80 %" in row.note
+
+
+def test_a_log_with_no_assay_says_nothing_of_the_purity(twin, log):
+    row = twin.advise(log[["time", "feed_l_min", "organic_l_min", "scrub_l_min"]], PURITY).iloc[0]
+    assert not row.feasible and not row.on_specification
+    assert np.isnan([row.aqueous_purity, row.hours_left]).all()
+
+
 def test_a_stopped_plant_gets_flows_for_its_restart(twin, log):
     stop = {"time": log.time.iloc[-1] + pd.Timedelta(hours=1)}
     stop |= dict.fromkeys(["feed_l_min", "organic_l_min", "scrub_l_min"], 0.0)

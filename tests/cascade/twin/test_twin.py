@@ -138,6 +138,20 @@ def test_photo_readings_count_by_their_own_uncertainty(twin, plant):
     assert error(run.log.assign(aqueous_11_sd=50.0, aqueous_11_Nd_in_PrNd_sd=50.0)) > 0.9 * without
 
 
+def test_it_fits_readings_that_come_faster_than_its_steps(plant):
+    laboratory = Laboratory(photos=["aqueous_11_Nd_in_PrNd"], photo_every_hours=1)
+    log = replace(plant, laboratory=laboratory).run(20).log
+    twin = CascadeTwin(20, plant.extracted, plant.fed_stage).fit(log)
+    assert twin.betas_["beta_Nd_Pr"] == pytest.approx(1.5, rel=0.1)
+
+
+def test_a_sample_of_every_element_counts_for_one_share_fewer(twin, log, run):
+    names = [f"aqueous_15_{element}" for element in ("Ce", "Pr", "Nd")]
+    log[names] = run.truth(names)[::24]
+    counts = twin.forecasts(log).column.value_counts()
+    assert counts.reindex(names).sum() == 2 * log[names[0]].count()
+
+
 def test_a_saved_twin_carries_on_as_the_first_does(twin, log, tmp_path):
     reelib.save(twin, tmp_path / "twin.reelib")
     loaded = reelib.load(tmp_path / "twin.reelib")
