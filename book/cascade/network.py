@@ -336,8 +336,8 @@ if waiting := [name for name in SEARCHES if name not in changes.index]:
 assert (changes.least[["dropout in the branches", "DNN with dropout"]] > 1.3).all()
 
 # %% [markdown]
-# Dropout does clear harm in the branches, and in DNN. So few seeds cannot rank choices whose ratios
-# lie near 1.
+# Dropout does clear harm in the branches, and in DNN. The seeds are too few to rank the choices
+# whose ratios lie near 1.
 #
 # ## Takeaway
 #

@@ -104,7 +104,7 @@ ax.set(xlabel="Number of features", ylabel="Held-out R²", xticks=range(1, 16))
 ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 kit.figure(
     "Score against the number of features, for 3, 5, 7 and 9 folds. Simulated.",
-    "Four curves and their mean, which rise over the first few features and then level off.",
+    "Four curves and their mean, which rise over the first few features and then slowly decline.",
 )
 
 # %% [markdown]

@@ -31,6 +31,7 @@ _PARTS_OF_AN_EQUATION = re.compile(r"\\qquad")
 def setup(app: Sphinx) -> dict[str, bool]:
     app.setup_extension("sphinx.ext.autodoc")
     app.connect("autodoc-skip-member", skip_plumbing)
+    app.connect("doctree-read", note_anchors)
     app.connect("doctree-resolved", link_terms)
     app.connect("doctree-resolved", split_equations)
     app.connect("html-page-context", label_cells)
@@ -40,6 +41,14 @@ def setup(app: Sphinx) -> dict[str, bool]:
 def skip_plumbing(_: Sphinx, __: str, name: str, *___: object) -> bool | None:
     """Leave out the methods that only scikit-learn and `reelib.load` call."""
     return True if re.fullmatch(r"set_\w+_request|from_state|from_format_\d+", name) else None
+
+
+def note_anchors(app: Sphinx, page: nodes.document) -> None:
+    """Let other pages link to a `<span id="...">`. By itself MyST knows only the headings."""
+    known = app.env.metadata[app.env.docname].setdefault("myst_slugs", {})
+    for html in page.findall(nodes.raw):
+        for anchor in re.findall(r'<span id="([^"]+)"', html.astext()):
+            known[anchor] = (html.line, anchor, anchor)
 
 
 def link_terms(app: Sphinx, page: nodes.document, name: str) -> None:
