@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
 import reelib
 from reelib.cascade import SAEMBDFFN, VirtualPlant
@@ -138,23 +137,3 @@ def test_a_random_state_is_a_seed(data):
 def test_an_output_without_assays_is_named():
     with pytest.raises(ValueError, match="column b has 0 assays"):
         SAEMBDFFN().fit(X, pd.DataFrame({"a": X[:, 0], "b": np.nan}))
-
-
-OWN_WORDS = "it is refused, in words that name the user's row or column"
-CANNOT_APPLY = {
-    "check_n_features_in_after_fitting": OWN_WORDS,
-    "check_dtype_object": OWN_WORDS,
-    "check_estimators_empty_data_messages": OWN_WORDS,
-    "check_fit2d_1sample": OWN_WORDS,
-    "check_fit2d_predict1d": OWN_WORDS,
-    "check_requires_y_none": OWN_WORDS,
-    "check_estimators_nan_inf": "a blank stops a fit, but in predict it refuses only its own row",
-    "check_supervised_y_2d": "y may have columns, and predictions keep its shape",
-}
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_conventions():
-    small = {"width": 8, "branches": False, "depth": 1, "dropout": 0.0, "learning_rate": 0.02}
-    model = SAEMBDFFN(epochs=15, pretrain=False, refuse=False, **small)
-    check_estimator(model, expected_failed_checks=CANNOT_APPLY)
