@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -164,9 +165,10 @@ class HybridCascade(IntervalModel):
             return table
 
         cases = self._read(X)
-        sd = cases.by_row(plant.at_exports(cases.points, cases.exports, plant.purity_sd))
+        reach_of = partial(plant.purity_reach, deviations=ndtri((1 + coverage) / 2))
+        reach = cases.by_row(plant.at_exports(cases.points, cases.exports, reach_of))
         for end, level in (("low", (1 - coverage) / 2), ("high", (1 + coverage) / 2)):
-            ends = expit(np.quantile(logits + ndtri(level) * sd, level, axis=1))
+            ends = expit(np.quantile(logits + np.sign(level - 0.5) * reach, level, axis=1))
             table[[f"{name}_{end}" for name in columns]] = ends
         unverified = "" if plant.verified else "purities unverified by held-out product assays"
         return table.assign(

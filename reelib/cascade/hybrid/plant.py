@@ -17,7 +17,7 @@ from reelib.cascade.hybrid.diagnosis import Diagnosis, StageSeparations
 from reelib.cascade.hybrid.fitting import TOLERANCE
 from reelib.cascade.hybrid.intervals import AssayErrors
 from reelib.cascade.hybrid.meters import ExportBelief, Meters
-from reelib.cascade.hybrid.products import ProductCheck
+from reelib.cascade.hybrid.products import SECANT_DEVIATIONS, ProductCheck
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Profiles, Solution, settle
@@ -202,15 +202,24 @@ class FittedPlant:
             return profiles
         return spread_along(profiles, self.assayed, self.output_values(solution))
 
-    def respond(self, solution: Solution, wanted: Quantities, spread: bool = False) -> Response:
-        """Each quantity's logit and, with `spread`, its doubt from the weights and the floors."""
+    def respond(
+        self,
+        solution: Solution,
+        wanted: Quantities,
+        spread: bool = False,
+        deviations: float = SECANT_DEVIATIONS,
+    ) -> Response:
+        """Each quantity's logit and, with `spread`, its doubt from the weights and the floors.
+
+        A floor's part is not linear, and is exact at this many standard `deviations`.
+        """
         logit = wanted.logits(self.profiles(solution))
         if not spread:
             return Response(logit, sd=None)
         by_stages = self.departures.slopes(solution, wanted).by_weight
         floors = products.floor_slopes(solution, wanted, self._floors, self._is_extracted)
         floor_sd = np.sqrt(self.covariance.diagonal()[-len(self._floors) :])
-        by_floor = products.secant_slopes(floors.by_floor, floor_sd)
+        by_floor = products.secant_slopes(floors.by_floor, floor_sd, deviations)
         slopes = np.dstack([by_stages * floors.by_logit[..., None], by_floor])
         flat = slopes.reshape(-1, len(self.covariance))
         variance = np.sum(flat @ self.covariance * flat, axis=1).reshape(logit.shape)
@@ -220,17 +229,14 @@ class FittedPlant:
         """ln(purity / impurity) of the organic and the aqueous product."""
         return self.respond(solution, self.products).logit * [1, -1]
 
-    def purity_sd(self, solution: Solution) -> np.ndarray:
-        """The doubt of `purity_logits`, held-out error included; NaN if a product is unverified."""
-        response = self.respond(solution, self.products, spread=True)
+    def purity_reach(self, solution: Solution, deviations: float) -> np.ndarray:
+        """How far `purity_logits` may be off, held-out error included; NaN if unverified."""
+        response = self.respond(solution, self.products, spread=True, deviations=deviations)
         assert response.sd is not None
         impurities = expit(response.logit * [-1, 1]).T + 1e-300
         checks = self.organic_product, self.aqueous_product
-        held_out = [
-            check.error_at(impurity) if check.verified else np.full(len(impurity), np.nan)
-            for check, impurity in zip(checks, impurities, strict=True)
-        ]
-        return np.hypot(response.sd, np.column_stack(held_out))
+        each = zip(checks, impurities, response.sd.T, strict=True)
+        return np.column_stack([check.reach(level, sd, deviations) for check, level, sd in each])
 
     @cached_property
     def _floors(self) -> np.ndarray:

@@ -77,6 +77,19 @@ class ProductCheck:
         """The held-out error of ln(impurity) at this level, or NaN without assays."""
         return self.log_error * np.hypot(1, self.knee / impurity)
 
+    def reach(self, impurity: np.ndarray, fit_sd: np.ndarray, deviations: float) -> np.ndarray:
+        """ln(highest / predicted impurity), for a fit with this doubt; NaN if not verified.
+
+        The relative and the absolute error add in quadrature as impurities, not as logarithms:
+        far below the knee, the second is many times the impurity but still only a trace.
+        """
+        if not self.verified:
+            return np.full(len(impurity), np.nan)
+        with np.errstate(over="ignore"):
+            relative = np.expm1(deviations * np.hypot(fit_sd, self.log_error))
+        absolute = deviations * self.log_error * self.knee / impurity
+        return np.log1p(np.minimum(np.hypot(relative, absolute), np.finfo(float).max))
+
 
 def impurity_columns(wanted: Quantities, extracted: np.ndarray, n_stages: int) -> np.ndarray:
     """Which quantities measure each product's impurity, shaped (product, quantity).
@@ -138,13 +151,13 @@ def floor_slopes(
     return FloorSlopes(by_logit, by_floor)
 
 
-def secant_slopes(by_floor: np.ndarray, floor_sd: np.ndarray) -> np.ndarray:
-    """Slopes in the floors that are exact at `SECANT_DEVIATIONS`.
+def secant_slopes(by_floor: np.ndarray, floor_sd: np.ndarray, deviations: float) -> np.ndarray:
+    """Slopes in the floors that are exact at this many standard deviations.
 
     A floor of δ on an impurity of m moves the logit by ln(1 + δ / m), far less than the tangent's
     δ / m when the product is much purer than any assay.
     """
-    reach = np.abs(by_floor) * floor_sd * SECANT_DEVIATIONS + 1e-12
+    reach = np.abs(by_floor) * floor_sd * deviations + 1e-12
     return by_floor * np.log1p(reach) / reach
 
 

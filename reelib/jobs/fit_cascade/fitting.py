@@ -110,7 +110,7 @@ def _hybrid(rows: TrainingRows, given: Parameters, diagnose: bool) -> Any:
 
 
 def _network(given: Parameters) -> Any:
-    return cascade.SAEMBDFFN(**({"epochs": given.epochs} if given.epochs else {}))
+    return cascade.SAEMBDFFN(epochs=given.epochs) if given.epochs else cascade.SAEMBDFFN()
 
 
 def _scores(rows: TrainingRows, held: validation.Validation) -> pd.DataFrame:

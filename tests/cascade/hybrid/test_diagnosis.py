@@ -120,6 +120,17 @@ def test_a_floor_that_the_assays_could_not_show_stays_in_the_doubt():
     assert (model.predict_purity(clean, 0.99).aqueous_purity_low < 1 - 1e-4).all()
 
 
+@pytest.mark.parametrize("coverage", [0.9, 0.999])
+def test_a_very_pure_products_range_reaches_only_to_a_trace(coverage):
+    cases = LONG.cases(60, seed=3)
+    model = HybridCascade(diagnose=False).fit(cases[:30], LONG.assay(cases[:30], ENDS))
+    true = LONG.assay(cases[30:], ["aqueous_1"], noise=0).aqueous_1
+    worst = 1 - model.predict_purity(cases[30:], coverage).aqueous_purity_low
+    assert (true < 1e-6).sum() >= 3
+    assert worst[true < 1e-6].max() < 1e-3
+    assert (true <= worst).mean() >= 0.85
+
+
 def test_a_purity_is_verified_only_by_held_out_assays_that_it_predicts():
     cases = LONG.cases(30, seed=8)
     assays = LONG.assay(cases, ENDS)
