@@ -37,7 +37,7 @@ from reelib.photo import ColorSensor, VirtualBench, drawing
 from reelib.photo.refusals import NeedsBox
 
 if quick:
-    n_standards, n_test = 10, 5
+    n_standards, n_test = 7, 2
 
 # %% [markdown]
 # ## Four scenes
@@ -117,7 +117,7 @@ else:
 # %%
 rack = replace(bench, scene="rack")
 boxes = {name: (98 + 60 * place, 160, 16, 62) for place, name in enumerate("ABCDE")}
-amounts = np.random.default_rng(0).uniform(0.1, 0.8, (5 * (4 if quick else 12), 2))
+amounts = np.random.default_rng(0).uniform(0.1, 0.8, (5 * (3 if quick else 12), 2))
 assays = pd.DataFrame(amounts, columns=["Pr_mol_l", "Nd_mol_l"])
 photos = rack.photograph(assays, samples.FOLDER)[["photo"]]
 photos["box"] = list(boxes) * (len(photos) // 5)
