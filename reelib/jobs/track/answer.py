@@ -90,7 +90,7 @@ def _state(plant: Followed, given: Parameters) -> str:
         state, unchanged = "Stopped, and on specification", "If it restarts at its last flows"
     present = plant.twin.present(plant.log)
     _, is_contradicted = notes.alarms(present, plant.log)
-    if is_contradicted or notes.doubts(present):
+    if is_contradicted or notes.doubts(present, given.purity):
         return f"{state} by the twin's estimate, but the assays do not confirm it."
     if np.isinf(row.hours_left):
         likely = f"over {FORECAST_HOURS[-1] / 24:.0f} days"

@@ -123,7 +123,10 @@ def test_a_floor_that_the_assays_could_not_show_stays_in_the_doubt():
 @pytest.mark.parametrize("coverage", [0.9, 0.999])
 def test_a_very_pure_products_range_reaches_only_to_a_trace(coverage):
     cases = LONG.cases(60, seed=3)
-    model = HybridCascade(diagnose=False).fit(cases[:30], LONG.assay(cases[:30], ENDS))
+    assays = LONG.assay(cases[:30], ENDS)
+    # An absolute error of 10 ppm is many times the purest products' impurity.
+    assays["aqueous_1"] += np.random.default_rng(0).normal(0, 1e-5, 30)
+    model = HybridCascade(diagnose=False).fit(cases[:30], assays.clip(0, 1))
     true = LONG.assay(cases[30:], ["aqueous_1"], noise=0).aqueous_1
     worst = 1 - model.predict_purity(cases[30:], coverage).aqueous_purity_low
     assert (true < 1e-6).sum() >= 3
