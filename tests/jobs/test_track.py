@@ -115,7 +115,7 @@ def test_times_are_on_the_plants_clock(first, tmp_path):
     assert "At 2025-01-03 23:00 UTC+08:00" in text
     assert "by 2025-01-06 08:00" in text
     assert pd.read_csv(tmp_path / "out/advice.csv").time[0] == "2025-01-03 23:00:00+08:00"
-    assert "This log covers only 71 hours" in text
+    assert "This log covers less than 7 days" in text
     assert "Columns not used: Scrubb" in text
 
 
@@ -135,9 +135,11 @@ def test_a_stopped_plant_waits_for_its_plan(first, tmp_path):
 def test_a_silent_meter_and_traces_outside_the_feed_are_pointed_out(first, tmp_path):
     log = PLANT.run(10).log[:-1].assign(**{"organic 16 Sm (ppm)": 30, "organic 16 Y (ppm)": "<5"})
     log.loc[log.time > "2025-01-09 04:00", "scrub_l_min"] = None
+    log.loc[log.acid_mol_l.last_valid_index(), "acid_mol_l"] = 0.4
     model = first[0] / "out/model.reelib"
     text = words(run("track", tmp_path / "out", log=log, model=model, purity=0.99))
     assert "is old for the scrub on 2025-01-09 at 04:00." in text
+    assert "though it was last given as 0.4" in text
     assert "has no Sm, Y, so" in text and "as much as 35 ppm" in text
     assert "is old for" not in first[1]
 

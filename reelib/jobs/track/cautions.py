@@ -42,11 +42,10 @@ def _silent_meters(plant: Followed) -> list[str]:
 
 
 def _short_log(plant: Followed, given: Parameters) -> list[str]:
-    length = plant.now - plant.log.time.min()
-    if not given.model or length >= SHORT_LOG:
+    if not given.model or plant.now - plant.log.time.min() >= SHORT_LOG:
         return []
     return [
-        f"This log covers only {length / pd.Timedelta(hours=1):.0f} hours. A saved twin keeps what "
+        f"This log covers less than {SHORT_LOG.days} days. A saved twin keeps what "
         "it learned of the plant, but takes the profile, the meters' drift and the pumps' range "
         "from the log. Give it the last few weeks, and not only the newest rows."
     ]
