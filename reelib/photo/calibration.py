@@ -54,6 +54,9 @@ class Tolerances:
         The share of a lamp map's variance that excuses a colour for being unlike the standards.
     widens_anywhere
         If False, a height widens the interval only among the standards, and short of a refusal.
+    few_levels
+        Fewer standards cannot say how colour runs on past their ends. A reading near or past an
+        end then gets its wider interval, and is not refused for its colour.
     """
 
     resolution: float = RESOLUTION / 4
@@ -66,6 +69,7 @@ class Tolerances:
     off_track: float = 0.2
     map_doubt: float = 0.4
     widens_anywhere: bool = True
+    few_levels: int = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,10 +179,14 @@ class Calibration:
         variance += surface.weight * (FAULT_ROOM * grey_slope * surface.size) ** 2
         variance += track.weight * (steepness * track.size) ** 2
         variance += (tolerances.extrapolation * (value - value.clip(*self.assay_range))) ** 2
+        unlike = too_high | track.too_far
+        if self.n_levels < tolerances.few_levels:
+            inset = np.ptp(self.assay_range) / (2 * self.n_levels)
+            unlike &= (self.assay_range[0] + inset < value) & (value < self.assay_range[1] - inset)
         return Estimate(
             value=value,
             scale=np.sqrt(variance),
-            unlike_standards=too_high | track.too_far,
+            unlike_standards=unlike,
             transmittance=colours.transmittance,
             dimming=surface.size,
         )

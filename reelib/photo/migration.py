@@ -17,6 +17,7 @@ _TOLERANCES = {
     "extrapolation": 0.0,
     "off_track": 0.0,
     "map_doubt": 1.0,
+    "few_levels": 0,
     "widens_anywhere": False,
 }
 
