@@ -17,8 +17,6 @@ from traitlets.config import Config
 
 from tools.book import BUILD, ROOT, source
 
-# The claims page reads the other chapters' runs.
-RUN_LAST = {"reference/claims"}
 # Chapters that train a network take longest. Started first, they leave no core idle at the end.
 _TRAINS_A_NETWORK = re.compile("SAEMBDFFN|MRABCNN|reelib.papers")
 _KERNEL_OPTIONS = [
@@ -27,7 +25,7 @@ _KERNEL_OPTIONS = [
     "--IPKernelApp.exec_lines=__import__('logging').getLogger('asyncio').setLevel('CRITICAL')",
     "--HistoryManager.enabled=False",
 ]
-_FOLDERS_READ = ("reelib/", "book/kit/", "studies/", "tools/", "_build/run/", "_toc.yml")
+_FOLDERS_READ = ("reelib/", "book/kit/", "studies/", "tools/", "_toc.yml")
 # These two cells stand around a notebook's own, to learn which files it reads.
 _WATCH_FILES = """import sys as _sys
 _opened = set()
@@ -60,23 +58,20 @@ def is_current(name: str, parameters: Mapping[str, object] | None = None) -> boo
 
 def run_all(names: Sequence[str], workers: int, **parameters: object) -> None:
     """Run the notebooks that are out of date, and say how far along that is."""
-    first = [name for name in names if name not in RUN_LAST and not is_current(name, parameters)]
-    first.sort(key=lambda name: not _TRAINS_A_NETWORK.search(source(name).read_text("utf-8")))
-    last = [n for n in names if n in RUN_LAST and (first or not is_current(n, parameters))]
-    total, started, finished, failures = len(first) + len(last), time.monotonic(), 0, []
-    print(f"Notebooks to run: {total} of {len(names)}", flush=True)
+    stale = [name for name in names if not is_current(name, parameters)]
+    stale.sort(key=lambda name: not _TRAINS_A_NETWORK.search(source(name).read_text("utf-8")))
+    started, failures = time.monotonic(), []
+    print(f"Notebooks to run: {len(stale)} of {len(names)}", flush=True)
     with ProcessPoolExecutor(workers) as pool:
         try:
-            for batch in (first, last):
-                jobs = {pool.submit(run, name, parameters): name for name in batch}
-                for job in as_completed(jobs):
-                    finished += 1
-                    minutes, seconds = divmod(round(time.monotonic() - started), 60)
-                    outcome = "FAILED" if job.exception() else f"{job.result():.0f} s"
-                    line = f"[{finished:2}/{total}] {minutes}:{seconds:02}  {jobs[job]}, {outcome}"
-                    print(line, flush=True)
-                    if job.exception():
-                        failures.append(f"book/{jobs[job]}.py: {job.exception()}")
+            jobs = {pool.submit(run, name, parameters): name for name in stale}
+            for finished, job in enumerate(as_completed(jobs), 1):
+                minutes, seconds = divmod(round(time.monotonic() - started), 60)
+                outcome = "FAILED" if job.exception() else f"{job.result():.0f} s"
+                count = f"[{finished:2}/{len(stale)}]"
+                print(f"{count} {minutes}:{seconds:02}  {jobs[job]}, {outcome}", flush=True)
+                if job.exception():
+                    failures.append(f"book/{jobs[job]}.py: {job.exception()}")
         finally:
             pool.shutdown(cancel_futures=True)
     if failures:

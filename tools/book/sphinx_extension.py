@@ -32,7 +32,6 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.setup_extension("sphinx.ext.autodoc")
     app.connect("autodoc-skip-member", skip_plumbing)
     app.connect("doctree-read", note_anchors)
-    app.connect("doctree-read", note_anchors)
     app.connect("doctree-resolved", link_terms)
     app.connect("doctree-resolved", split_equations)
     app.connect("html-page-context", label_cells)
@@ -50,14 +49,6 @@ def note_anchors(app: Sphinx, page: nodes.document) -> None:
     for html in page.findall(nodes.raw):
         for anchor in re.findall(r'<span id="([^"]+)"', html.astext()):
             known[anchor] = (html.line, anchor, anchor)
-
-
-def note_anchors(app: Sphinx, page: nodes.document) -> None:
-    """Let a link point at `<span id="...">`, which JupyterLab can show too, as at a heading."""
-    headings = app.env.metadata[app.env.docname].setdefault("myst_slugs", {})
-    for raw in page.findall(nodes.raw):
-        for anchor in re.findall(r'<span id="([\w-]+)">', raw.astext()):
-            headings.setdefault(anchor, (raw.line, anchor, anchor))
 
 
 def link_terms(app: Sphinx, page: nodes.document, name: str) -> None:
