@@ -225,7 +225,7 @@ kit.glue(lab_noise=100 * plant.laboratory.noise, training_rows=int((rows & is_tr
 # %%
 stages = np.arange(1, plant.n_stages + 1)
 names = [f"aqueous_{stage}" for stage in stages]
-tracked = twin.track(log, outputs=[*names, "organic_40"], coverage=0.9)
+tracked = twin.track(log, outputs=names, coverage=0.9)
 
 # %% tags=["hide-input"]
 profile = tracked[[f"{name}_predicted" for name in names]].set_axis(names, axis=1).loc[test]
@@ -248,6 +248,7 @@ kit.figure(
 )
 kit.glue(
     profile_error=100 * by_month(profile - true_profile).mean(),
+    worst_stage=1 + int(((profile - true_profile) ** 2).mean().argmax()),
     lines_error=100 * by_month(lines - true_profile).mean(),
 )
 
@@ -266,7 +267,11 @@ kit.glue(covered=later.assay.between(later.low, later.high).mean())
 
 # %% [markdown]
 # Over the test months, the twin's profile is right to {glue:text}`profile_error:.2f` points, and
-# the straight lines to {glue:text}`lines_error:.1f`. The twin also foresees each product's
+# the straight lines to {glue:text}`lines_error:.1f`. It is furthest off at stage
+# {glue:text}`worst_stage`: a worn mixer puts a kink in the profile, and assays on either side
+# cannot say just where.
+#
+# The twin also foresees each product's
 # impurity, a few parts in a hundred thousand, to about {glue:text}`twin_purity_error:.0%` of
 # itself; yesterday's assay gives {glue:text}`last_purity_error:.0%`. And it knows how sure it is:
 # its 90% intervals held {glue:text}`covered:.0%` of the assays that followed.
@@ -358,7 +363,7 @@ usual = plant.usual_scrub
 net = scrub - (organic * (usual + 0.28) - feed * 0.28) / usual
 kit.say(
     f"In ten days it moves the scrub's bias by {scrub:+.1%}, the organic's by {organic:+.1%} and "
-    f"the feed's by {feed:+.1%}, which together act as {net:+.1%} on the scrub. The tank feels "
+    f"the feed's by {feed:+.2%}, which together act as {net:+.1%} on the scrub. The tank feels "
     "only the net flow. So the forecasts recover quickly, but the blame is shared with the other "
     "meters, the strengths and the feed. Take it as a hint of which meter to check."
 )

@@ -33,7 +33,7 @@ kit.start()
 
 import tempfile
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import matplotlib.pyplot as plt
@@ -160,10 +160,12 @@ kit.figure(
 # An operator, to the virtual plant, is any function from the log so far to two flows. So the twin's
 # is one call, with the pumps' limits.
 
-
 # %%
-def advised(log: pd.DataFrame) -> tuple[float, float]:
-    advice = twin.advise(log, purity, organic_l_min_limits=(100, 600), scrub_l_min_limits=(10, 70))
+pumps = {"organic_l_min_limits": (100, 600), "scrub_l_min_limits": (10, 70)}
+
+
+def advised(log: pd.DataFrame, purity: float = purity) -> tuple[float, float]:
+    advice = twin.advise(log, purity, **pumps)
     return advice.organic_l_min.item(), advice.scrub_l_min.item()
 
 
@@ -216,7 +218,7 @@ class FromPhotos:
 # %% [markdown]
 # ## A month under each
 #
-# Every way of running the plant meets the same histories. The first keeps the tuned operator's
+# Every way of running the plant meets the same histories. "No feedback" keeps the tuned operator's
 # flows in proportion to the feed and its daily assay, but never looks at the stages.
 
 # %%
@@ -297,7 +299,7 @@ saved = 1 - (1 + organic.iloc[2]) / (1 + organic.iloc[1])
 kit.say(
     f"Feedback is what keeps the products pure, whoever gives it. The twin uses {abs(saved):.1%} "
     f"{'less' if saved > 0 else 'more'} organic than the tuned operator, and so as much "
-    f"{'less' if saved > 0 else 'more'} acid and base. But the operator's tuning took "
+    f"{'less' if saved > 0 else 'more'} acid and base. The operator's tuning took "
     f"{len(settings) + 5} trials of {seeds} months each on the true plant. The twin read "
     f"{len(history) // 24} days of an ordinary log."
 )
@@ -314,9 +316,11 @@ kit.say(
 # now spoilt with Pr. How soon is it back?
 
 # %%
+pi = operators["tuned PI operator"]()
+pi(plant.run(handover - 3).log)  # it learns the meters' offset before the upset
 recoveries = {
-    name: plant.run(handover + days / 3, operators[name](), handover_day=handover, upset=0.3)
-    for name in ["tuned PI operator", "twin, from assays"]
+    name: plant.run(handover + days / 3, operator, handover_day=handover, upset=0.3)
+    for name, operator in {"tuned PI operator": pi, "twin, from assays": advised}.items()
 }
 
 # %% tags=["hide-input"]
@@ -327,16 +331,37 @@ draw(
 )
 back = {}
 for name, run in recoveries.items():
-    off = run.hours[["organic_purity", "aqueous_purity"]].min(axis=1) < purity
-    back[name] = run.hours.index[off].max() + 1 - 24 * handover
+    on = run.hours[["organic_purity", "aqueous_purity"]].min(axis=1)[24 * handover :] >= purity
+    back[name] = {"first on specification": on.argmax() if on.any() else np.nan}
+    back[name]["off specification in all"] = (~on).sum()
+back = pd.DataFrame(back).T.astype(float)
+kit.table(back, f"Hours, in the {days / 3:.0f} days after the handover. Simulated.", "{:.0f}")
 at_handover = recoveries["twin, from assays"].log[: 24 * handover + 1].copy()
 at_handover.loc[24 * handover - 7 :, "feed_mol_l":] = np.nan  # still at the laboratory
 at_handover.loc[24 * handover, ["organic_l_min", "scrub_l_min"]] = np.nan
-said = twin.advise(at_handover, purity, (100, 600), (10, 70)).iloc[0]
+said = twin.advise(at_handover, purity, **pumps).iloc[0]
 kit.say(
-    f"The operator has both products back for good after {back['tuned PI operator']} hours, and "
-    f"the twin after {back['twin, from assays']}. At the handover, the twin said that it would "
-    f"take {said.hours_to_specification:.0f}."
+    f"At the handover, the twin said that it would take {said.hours_to_specification:.0f} hours."
+)
+
+# %% [markdown]
+# The operator goes straight to its lean flows and can only trim their difference, as it was tuned
+# to. The twin also chooses their size. A person would help the rule with more flow for a few days,
+# so the gap shows the rule's limit more than an operator's.
+#
+# ## Other plants
+#
+# One plant could flatter the twin. The table comes from a longer, recorded run on five plants
+# (`make validate`). On each, the twin was fitted to six weeks of that plant's log, and then ran it
+# for 30 days, once from its usual state and once after an upset like the one above.
+
+# %% tags=["hide-input"]
+recorded = pd.read_csv(kit.DATA / "outside/closed_loop.csv")
+recorded = recorded.pivot_table("value", "model", "measure", sort=False)
+kit.table(
+    recorded.rename_axis(index="plant and purity", columns=None),
+    "The worst of three histories on each plant. Simulated.",
+    "{:.1f}",
 )
 
 # %% [markdown]
@@ -361,13 +386,8 @@ kit.say(
 # **1.** A customer now wants 99.8%. The twin needs only the new number. What does the extra purity
 # cost, and how does the operator fare with the old tuning?
 
-
 # %% tags=["hide-cell"]
-def stricter(log: pd.DataFrame) -> tuple[float, float]:
-    advice = twin.advise(log, 0.998, (100, 600), (10, 70))
-    return advice.organic_l_min.item(), advice.scrub_l_min.item()
-
-
+stricter = partial(advised, purity=0.998)
 purer = plant.run(handover + days, stricter, seed=0, handover_day=handover)
 after = purer.hours.day >= handover
 extra = (

@@ -338,6 +338,6 @@ for seed in range(seeds):
     days.append(truth.day[truth[["organic_purity", "aqueous_purity"]].min(axis=1) < purity].min())
 kit.say(
     f"Its median is {np.median(np.nan_to_num(days, nan=20)):.0f} days, against "
-    f"{np.median(np.nan_to_num(lasted, nan=60)):.0f}. The tank fills four times as fast, but the "
-    "errors themselves take days to build up from a perfect start."
+    f"{np.median(np.nan_to_num(lasted, nan=60)):.0f}. The tank fills four times as fast, so the "
+    "same drift spoils a product in about that much less time."
 )

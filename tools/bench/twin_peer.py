@@ -23,6 +23,9 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # it lists the optional parts that are not installed
     import do_mpc
 
+# do-mpc calls NumPy on CasADi's values; this keeps the behaviour that it expects, without a notice.
+warnings.filterwarnings("ignore", category=FutureWarning, module="casadi")
+
 IPOPT = {
     **{"ipopt.print_level": 0, "ipopt.sb": "yes", "print_time": 0, "show_eval_warnings": False},
     **{"ipopt.tol": 1e-4, "ipopt.max_iter": 60},
