@@ -124,7 +124,9 @@ show("dye-plate", "Each dye's volume, predicted from the colour of its well (mea
 # Smartphone-Modulated-Colorimetric-Reader-with-Color-Subtraction-IEEE-Sensors-2019,
 # at commit `262b2cb` (MIT licence). The pH and each pad's position are its
 # authors'. The boxes' size, and the groups that keep repeats of one pH together, are
-# model-labelled. The sensor was developed on the clear and red sets; **only the blue is blind**.
+# model-labelled. The sensor was developed on the clear and red sets. **Only the blue set's errors
+# are blind.** Its refusals and coverage are not: the rule for refusals was eased after a first run
+# had refused a fifth of all three sets.
 # The comparison with the ridge pools random sets of 8 and 15 standards with leaving out one pH.
 
 # %% tags=["remove-input"]
