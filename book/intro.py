@@ -24,8 +24,8 @@
 #
 # ## The main results
 #
-# Each pair of bars is a typical error (RMSE), so shorter is better. None of these data were made
-# with the equations of the model that they test.
+# Each bar is a typical error (RMSE), so shorter is better. None of these data were made with the
+# equations of the model that they test.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink
@@ -41,7 +41,8 @@ from studies import cascade, hybrid
 kit.start()
 outside = kit.outside_checks().set_index(["dataset", "model", "measure"]).value
 next_assay = outside["plant-d", :, "next assay, RMSE"]
-same_pixels = outside["bench-a", :, "RMSE on exactly decoded pixels"]
+same_pixels = outside["bench-a", :, "RMSE on an ordinary decoder's pixels"]
+exact_pixels = outside["bench-a", :, "RMSE on exactly decoded pixels"]
 network = cascade.STUDY.scores("RMSE", ["SAE-MBDFFN, mass action"]).mean().item()
 physics = hybrid.STUDY.scores("RMSE", ["mass action, 1000 rows"]).mean().item()
 panels = {
@@ -52,22 +53,27 @@ panels = {
     "A steady plant's stages, in mole %": 100
     * pd.Series({"The paper's SAE-MBDFFN": network, "HybridCascade": physics}),
     "Nd from a photo, in points of per cent": pd.Series(
-        {"The paper's MRAB-CNN": same_pixels["MRAB-CNN"], "ColorSensor": same_pixels.ColorSensor}
+        {
+            "The paper's MRAB-CNN": same_pixels["MRAB-CNN"],
+            "ColorSensor, same pixels": same_pixels.ColorSensor,
+            "and with exact decoding": exact_pixels.ColorSensor,
+        }
     ),
 }
-_, axes = plt.subplots(len(panels), figsize=(6, 4))
+_, axes = plt.subplots(len(panels), figsize=(6, 4.2), height_ratios=list(map(len, panels.values())))
 for ax, (title, errors) in zip(axes, panels.items(), strict=True):
-    bars = ax.barh(errors.index, errors, color=[plots.GREY, plots.BLUE], linewidth=0)
+    bars = ax.barh(errors.index, errors, color=[plots.GREY, plots.BLUE, plots.SKY], linewidth=0)
     ax.bar_label(bars, [f"{error:#.2g}" for error in errors], padding=4)
     ax.set_title(title, loc="left", fontweight="bold")
-    ax.set(xlim=(0, 1.15 * errors.max()), ylim=(1.6, -0.6), xticks=[])
+    ax.set(xlim=(0, 1.15 * errors.max()), ylim=(len(errors) - 0.4, -0.6), xticks=[])
     ax.spines["bottom"].set_visible(False)
     ax.grid(False)
     assert errors.iloc[1] < errors.iloc[0]
 kit.figure(
     "This book's models, in blue, against the usual choice or the paper's (all simulated).",
-    "Three pairs of bars. In each, the error of this book's model is the smaller.",
+    "Three groups of bars. In each, this book's model has the smaller error.",
 )
+kit.glue(exact_network=exact_pixels["MRAB-CNN"])
 kit.glue(ridge=outside["ph-strips", "ColorSensor", "blue buffer: RMSE over a ridge's"])
 
 # %% [markdown]
@@ -78,7 +84,8 @@ kit.glue(ridge=outside["ph-strips", "ColorSensor", "blue buffer: RMSE over a rid
 #   scored. [Outside checks](reference/outside.ipynb#plant-d) gives the method.
 # - The **steady plant** is this book's own, with a fuller chemistry than either model has; see
 #   [the hybrid model](cascade/hybrid.ipynb).
-# - The **photos** are another program's, and both models get the same pixels. This test is
+# - The **photos** are another program's. Decoding their JPEG files exactly is a separate gain, of
+#   which the network can use little: it then scores {glue:text}`exact_network:.1f`. This test is
 #   [not blind](reference/outside.ipynb#bench-a): the sensor's form was chosen on it. On real photos
 #   of pH strips that were kept back, its error is {glue:text}`ridge:.2f` times that of a tuned
 #   linear fit to the colour (measured).
