@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from reelib.io import units
@@ -125,9 +126,15 @@ def _together(group: list[ColumnRead]) -> ColumnRead:
 def _range(column: ColumnRead) -> str:
     if not column.count:
         return ""
-    spec = "%Y-%m-%d %H:%M" if isinstance(column.low, pd.Timestamp) else ".6g"
-    low, high = format(column.low, spec), format(column.high, spec)
+    low, high = _written(column.low), _written(column.high)
     return low if low == high else f"{low} to {high}"
+
+
+def _written(value: float | pd.Timestamp) -> str:
+    """To the minute or to six figures, with no exponent."""
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d %H:%M}"
+    return np.format_float_positional(float(f"{round(value, 12):.6g}"), trim="-")
 
 
 def _counts(column: ColumnRead) -> str:

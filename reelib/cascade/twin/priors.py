@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import logit
 
 from reelib.cascade.case import beta_columns, export_fraction
+from reelib.cascade.flowsheet.factors import MEASURED
 from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, TRACE, History, Measurements
 from reelib.cascade.twin.model import InputSeries, Layout
 
@@ -27,9 +28,8 @@ _SCALARS = {
     "logit_organic_bypass": (-16.0, 2.0),
 }
 STAGE_OFFSET_SD = 0.6  # of a stage's logit of efficiency, as the scale of a Student's t
-# Measured medians in P507: the `equilibria` of the book's outside checks. Other pairs start at 2.
-_BETAS = {"beta_Ce_La": 2.5, "beta_Pr_Ce": 2.44, "beta_Nd_Pr": 1.39}
-_LOG_LOG_BETA_SD = {"measured": 0.35, "other": 0.6}
+# Of ln ln β, about its measured median in P507; a pair with none starts from a β of 2.
+_MEASURED_BETA_SD, _OTHER_BETA_SD, _OTHER_BETA = 0.35, 0.6, 2.0
 LARGEST_BIAS = 0.15  # of both meters at once; more is taken for a mistake in describing the plant
 _STEP_MINUTES = (4, 20, 60, 120, 240)  # each divides a shift
 _LEAST_STEPS = 120
@@ -61,8 +61,10 @@ def fixed_prior(layout: Layout, history: History, known: Known) -> Prior:
     table.loc[list(_SCALARS)] = list(_SCALARS.values())
     table.loc[layout.stage_offsets[1:], "sd"] = STAGE_OFFSET_SD
     for name in beta_columns(layout.elements):
-        sd = _LOG_LOG_BETA_SD["measured" if name in _BETAS else "other"]
-        table.loc[name] = np.log(np.log(_BETAS.get(name, 2.0))), sd
+        if name in MEASURED:
+            table.loc[name] = np.log(np.log(MEASURED[name].median)), _MEASURED_BETA_SD
+        else:
+            table.loc[name] = np.log(np.log(_OTHER_BETA)), _OTHER_BETA_SD
     for name, phase in zip(layout.products, ("aqueous", "organic"), strict=True):
         # A floor can only be found if it starts within sight of the purest assays.
         if name in history.columns.assays and len(values := history.of(name).value):
