@@ -286,8 +286,9 @@ class CascadeTwin(BaseEstimator):
     def efficiencies(self, width: int = 1) -> pd.DataFrame:
         """Give each group of `width` stages its Murphree efficiency, a 90 % range and a verdict.
 
-        The verdict is "weak" (surely below the median stage), "sound" (surely within 10 % of it,
-        or above) or "cannot tell". Stages between two assayed ones can seldom be told apart.
+        The verdict is "weak" (surely below the median stage), "sound" (the group surely loses
+        less than a fifth of one stage's work) or "cannot tell". Stages between two assayed ones can
+        seldom be told apart.
         """
         check_is_fitted(self)
         if not (isinstance(width, int | np.integer) and width >= 1):

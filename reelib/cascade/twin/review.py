@@ -19,6 +19,7 @@ CUSUM_ALLOWANCE, CUSUM_ALARM, CUSUM_CLIP = 1.0, 5.0, 3.0
 MOST_SET_ASIDE = 0.15  # assumed: no laboratory mistypes more
 MOST_HOURS_IN_A_STAGE = 24  # of feed; a mixer-settler holds a few
 FIRST_ASSAYS = 3
+ROOM_FOR_A_WEAK_STAGE = 0.2  # of one stage's work, lost in a whole group; assumed
 WEAK = 0.9  # of the median stage's efficiency
 
 
@@ -213,10 +214,10 @@ def efficiencies(model: TwinModel, width: int) -> pd.DataFrame:
     for start in range(0, len(stages), width):
         group = slice(start, start + width)
         mean = by_stage[:, group].mean(axis=1)
-        verdict = "cannot tell"
+        lost, verdict = (1 - mean / median) * len(stages[group]), "cannot tell"
         if np.mean(mean < median) > 0.95 and np.median(mean / median) < WEAK:
             verdict = "weak"
-        elif np.mean(mean > WEAK * median) > 0.95:
+        elif np.mean(lost < ROOM_FOR_A_WEAK_STAGE) > 0.95:
             verdict = "sound"
         low, middle, high = np.quantile(mean, [0.05, 0.5, 0.95])
         rows.append((stages[group][0], stages[group][-1], middle, low, high, verdict))
