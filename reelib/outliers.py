@@ -5,7 +5,7 @@
 | Is one input far past those seen? | range with a margin | `Range` |
 | Were these inputs never seen together? | Mahalanobis distance | `leave_one_out_ellipsoid` |
 | Is a point from the same normal cloud? | Hotelling's T² | `hotelling_ellipsoid` |
-| Is a colour off the surface that two solutes span? | regression residual | `Sheet` |
+| Is a colour off the surface that two solutes span? | regression residual | `Surface` |
 | Which residuals are far larger than most? | robust z-score | `robust_scale`, `robust_outliers` |
 | Does the fit bend to meet one wrong assay? | deleted residual | `worst_deleted_residual` |
 
@@ -35,8 +35,8 @@ FARTHEST_ROW_FACTOR = 2
 # room for clouds that are not normal. With few points the limit explodes, so it has a ceiling.
 HOTELLING_FALSE_ALARMS = 1e-6
 HOTELLING_CEILING = 12
-# A point may lie this many leave-one-out standard deviations off a sheet.
-SHEET_DEVIATIONS = 4
+# A point may lie this many leave-one-out standard deviations off a surface.
+SURFACE_DEVIATIONS = 4
 # A normal error passes five standard deviations once in 1.7 million.
 OUTLIER_DEVIATIONS = 5
 # A deleted residual's limit is the first, plus the second over the number of samples.
@@ -131,11 +131,11 @@ def hotelling_ellipsoid(
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Surface:
     """A curved surface through points in three dimensions, and how far off it a point may lie.
 
     The height along the points' third principal axis is a polynomial in the first two. A point
-    can leave the sheet and still be well inside the points' ellipsoid.
+    can leave the surface and still be well inside the points' ellipsoid.
     """
 
     centre: np.ndarray
@@ -157,10 +157,10 @@ class Sheet:
         leverage = np.sum(terms * inverse.T, axis=1)
         left_out = (height - terms @ weights) / np.maximum(1 - leverage, 1e-3)
         spread = np.sqrt(np.mean(left_out**2) + least_spread**2)
-        return cls(centre, axes, weights, limit=SHEET_DEVIATIONS * float(spread))
+        return cls(centre, axes, weights, limit=SURFACE_DEVIATIONS * float(spread))
 
     def outside(self, points: np.ndarray) -> np.ndarray:
-        """Whether each point is too far off the sheet."""
+        """Whether each point is too far off the surface."""
         along = (points - self.centre) @ self.axes
         return np.abs(along[:, 2] - _polynomial_terms(along) @ self.weights) > self.limit
 

@@ -42,7 +42,7 @@ def test_hotellings_region_has_the_false_alarm_rate_asked_for():
 def test_a_point_off_a_curved_sheet_is_novel_though_inside_the_cloud():
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 400)) * [[2], [1]]
     points = np.c_[a, b, 0.1 * a**2]
-    sheet, lifted = outliers.Sheet.through(points, 0.002), np.array([[0, 0, 0.1]])
+    sheet, lifted = outliers.Surface.through(points, 0.002), np.array([[0, 0, 0.1]])
     assert not sheet.outside(points).any()
     assert sheet.outside(lifted) and not outliers.hotelling_ellipsoid(points, 0).outside(lifted)
 

@@ -152,7 +152,7 @@ class PartReader:
                 self.account.unused.append(header)
         return pd.DataFrame(others, text.index)
 
-    def _meanings(self, text: pd.DataFrame, plan: long_tables.Plan | None) -> list[Meaning]:
+    def _meanings(self, text: pd.DataFrame, plan: long_tables.LongLayout | None) -> list[Meaning]:
         found = self.renaming.recognise(list(text))
         title = self.renaming.apply(self.title)
         title = "" if title.isdigit() else title  # a sheet "2" need not be stage 2
@@ -176,7 +176,7 @@ class PartReader:
         return reading.measure
 
     def _long_measures(
-        self, text: pd.DataFrame, plan: long_tables.Plan, source: Source
+        self, text: pd.DataFrame, plan: long_tables.LongLayout, source: Source
     ) -> list[Measure]:
         title = self.renaming.apply(self.title)
         phase = title if columns.known(f"{title} 1").endswith("_1") else ""

@@ -51,7 +51,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LongLayout:
     """The positions of a long table's columns. `labels` are in the order that they read in."""
 
     labels: list[int]
@@ -78,7 +78,7 @@ def role(header: str, renaming: Renaming) -> str:
     )
 
 
-def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
+def find_plan(text: pd.DataFrame, renaming: Renaming) -> LongLayout | None:
     """How a table is long, or None if it is wide."""
     roles = [role(header, renaming) for header in text]
 
@@ -109,7 +109,7 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
     values = having("value") + (having("sd") if has_value else []) or pieces
     if not labels or not values:
         return None
-    return Plan(
+    return LongLayout(
         labels=labels,
         values=values,
         unit=next(iter(having("unit")), None),
@@ -121,7 +121,7 @@ def find_plan(text: pd.DataFrame, renaming: Renaming) -> Plan | None:
     )
 
 
-def split(text: pd.DataFrame, plan: Plan, renaming: Renaming, phase: str) -> Iterator[Series]:
+def split(text: pd.DataFrame, plan: LongLayout, renaming: Renaming, phase: str) -> Iterator[Series]:
     """Every series in a long table. One that reelib does not know has a meaning with no name.
 
     `phase` is that of the whole table, if its sheet's name gives one.
@@ -166,7 +166,7 @@ def fill_down(column: pd.Series) -> pd.Series:
     return column.mask(is_blank).ffill().fillna("").astype(object)
 
 
-def filled_down(text: pd.DataFrame, plan: Plan, renaming: Renaming) -> pd.DataFrame:
+def filled_down(text: pd.DataFrame, plan: LongLayout, renaming: Renaming) -> pd.DataFrame:
     """A survey with its case, stage and phase on every row, and its stages as plain numbers.
 
     A row with no label at all, such as a blank or a standard, takes none. Nor does a row of the

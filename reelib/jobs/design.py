@@ -154,7 +154,7 @@ class Parameters(parameters.JobParameters):
 
 
 @dataclass(frozen=True)
-class Feed:
+class OreAndFactors:
     """The ore's oxide weights, the βs that the user gave, and where each of those came from."""
 
     weights: dict[str, float]
@@ -168,7 +168,7 @@ class Feed:
 class Plant:
     """The design, and its two tables."""
 
-    feed: Feed
+    feed: OreAndFactors
     train: Train
     cascades: pd.DataFrame
     products: pd.DataFrame
@@ -185,9 +185,13 @@ def example(report: Report[Parameters]) -> Parameters:
     )
 
 
-def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
+def read_feed(given: Parameters, report: Report[Parameters]) -> OreAndFactors:
     """Read the ore and the βs. The `betas` parameter overrules a model's, and that the file's."""
-    feed = Feed(given.ore, {}, {}) if isinstance(given.ore, dict) else _read_ore(given, report)
+    feed = (
+        OreAndFactors(given.ore, {}, {})
+        if isinstance(given.ore, dict)
+        else _read_ore(given, report)
+    )
     total = sum(feed.weights.values())
     if not any(abs(total / whole - 1) <= TOTAL_SLACK for whole in (1, 100)):
         report.warn(
@@ -215,23 +219,23 @@ def read_feed(given: Parameters, report: Report[Parameters]) -> Feed:
     return feed
 
 
-def _read_ore(given: Parameters, report: Report[Parameters]) -> Feed:
+def _read_ore(given: Parameters, report: Report[Parameters]) -> OreAndFactors:
     path = str(given.ore)
     sheet = read_sheet(path, columns=given.columns, encoding=given.encoding)
     with report.about(path):
         ore = read_ore(sheet.values)
     sources = dict.fromkeys(ore.betas, "the ore's file")
-    return Feed(ore.weights, ore.betas, sources, [sheet.account], ore.unused)
+    return OreAndFactors(ore.weights, ore.betas, sources, [sheet.account], ore.unused)
 
 
-def size(feed: Feed, given: Parameters) -> Plant:
+def size(feed: OreAndFactors, given: Parameters) -> Plant:
     """Choose the order of cuts, size every cascade, and scale it to the tonnage."""
     train = _design(feed, given, given.k)
     cascades = equip(train, given.tonnes_per_year, given.basis)
     return Plant(feed, train, cascades, train.product_table(given.tonnes_per_year))
 
 
-def _design(feed: Feed, given: Parameters, k: float, quantile: str = "median") -> Train:
+def _design(feed: OreAndFactors, given: Parameters, k: float, quantile: str = "median") -> Train:
     return design_train(feed.weights, given.products, given.purity, feed.betas, k, quantile)
 
 

@@ -57,7 +57,7 @@ class Parameters(parameters.JobParameters):
 
 
 @dataclass(frozen=True)
-class Standards:
+class AssayedPhotos:
     """The assayed photos: `X` as the unfitted `model` takes them, and their `assays`."""
 
     table: PhotoTable
@@ -68,7 +68,7 @@ class Standards:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedSensor:
     """The model fitted to all the standards, and what its copies made of those they did not see.
 
     `doubts` has a `row`, `target` and `reason` for each assay to check, and says whether the model
@@ -77,7 +77,7 @@ class Fit:
 
     model: Any
     used: pd.DataFrame
-    held_out: scores.HeldOut
+    held_out: scores.HeldOutReadings
     method: str
     doubts: pd.DataFrame
     pictures: sections.Pictures
@@ -97,7 +97,7 @@ def example(report: Report[Parameters]) -> Parameters:
     return report.use_example(train=train, photos=folder, target="nd_percent")
 
 
-def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
+def read_standards(given: Parameters, report: Report[Parameters]) -> AssayedPhotos:
     """Read the sheet, find each row's photos, and place the boxes."""
     is_sensor = given.model == "sensor"
     targets = target_names(given.target, given.train, given)
@@ -116,11 +116,11 @@ def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
     with report.about(given.train):
         table = table.assayed(targets)
         X = table.inputs(boxes.box, also=["sample", "box"] if is_sensor else ["stage"])
-        return Standards(table, model, X, table.assays(targets), limits)
+        return AssayedPhotos(table, model, X, table.assays(targets), limits)
 
 
 @remembering()
-def fit(standards: Standards, given: Parameters, report: Report[Parameters]) -> Fit:
+def fit(standards: AssayedPhotos, given: Parameters, report: Report[Parameters]) -> FittedSensor:
     """Fit the model to every standard. Then test it, by copies that each lack some samples."""
     X, assays = standards.X, standards.assays
     report.progress(f"Fitting to {len(X):,} standards")
@@ -146,11 +146,11 @@ def fit(standards: Standards, given: Parameters, report: Report[Parameters]) -> 
         [left_out.assign(left_out=True), _far_from_assay(misses, used)], ignore_index=True
     )
     pictures = sections.take_pictures(model, X, doubts["row"])
-    return Fit(model, used, held_out, method, doubts, pictures)
+    return FittedSensor(model, used, held_out, method, doubts, pictures)
 
 
 def show_accuracy(
-    standards: Standards, fitted: Fit, given: Parameters, report: Report[Parameters]
+    standards: AssayedPhotos, fitted: FittedSensor, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Give the answer, and the held-out errors behind it."""
     report.section("How good it is")
@@ -188,7 +188,7 @@ def show_accuracy(
         )
 
 
-def show_doubts(standards: Standards, fitted: Fit, report: Report[Parameters]) -> None:
+def show_doubts(standards: AssayedPhotos, fitted: FittedSensor, report: Report[Parameters]) -> None:
     """List the standards that the headline says to check."""
     report.section("Standards to check")
     if fitted.doubts.empty:
@@ -219,7 +219,7 @@ def show_doubts(standards: Standards, fitted: Fit, report: Report[Parameters]) -
     report.table(pd.DataFrame(rows), caption, most=len(rows))
 
 
-def show_photos(standards: Standards, fitted: Fit, report: Report[Parameters]) -> None:
+def show_photos(standards: AssayedPhotos, fitted: FittedSensor, report: Report[Parameters]) -> None:
     """Show what was measured in each photo, and how the sheet was read."""
     answers = _answers(standards, fitted)
     caption = "Each reading is by a copy of the model that did not see that sample."
@@ -229,7 +229,7 @@ def show_photos(standards: Standards, fitted: Fit, report: Report[Parameters]) -
     sections.show_columns(standards.table, [*standards.X, *standards.assays], report)
 
 
-def results(standards: Standards, fitted: Fit) -> dict[str, Any]:
+def results(standards: AssayedPhotos, fitted: FittedSensor) -> dict[str, Any]:
     """The files to write."""
     table = standards.table
     rows = pd.DataFrame({"row": table.sheet_rows, "photo": table.file_names})
@@ -266,14 +266,14 @@ def _far_from_assay(misses: pd.DataFrame, assays: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(found).assign(reason=FAR_FROM_ASSAY, left_out=False)
 
 
-def _answers(standards: Standards, fitted: Fit) -> pd.DataFrame:
+def _answers(standards: AssayedPhotos, fitted: FittedSensor) -> pd.DataFrame:
     """The held-out readings in the standards' order, each with any reason to check it."""
     answers = fitted.held_out.answers.reindex(standards.X.index)
     reasons = fitted.doubts.drop_duplicates("row").set_index("row")["reason"]
     return answers.assign(note=reasons.reindex(answers.index).fillna(answers["note"]).fillna(""))
 
 
-def _accuracy(score: scores.Score, fitted: Fit) -> str:
+def _accuracy(score: scores.Score, fitted: FittedSensor) -> str:
     if score.read.empty:
         return f"The model is fitted, but untested on {score.target}: there are too few standards."
     by_average = rmse(score.assayed, fitted.held_out.average.loc[score.read.index, score.target])
@@ -299,7 +299,7 @@ def _doubts_sentence(doubts: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _conditions(fitted: Fit) -> str:
+def _conditions(fitted: FittedSensor) -> str:
     notes, n_used = fitted.held_out.answers["note"], fitted.used.notna().any(axis=1).sum()
     ranges = [
         f"{target} from {readable(assays.min())} to {readable(assays.max())}"
@@ -316,7 +316,7 @@ def _conditions(fitted: Fit) -> str:
     return text
 
 
-def _summary(score: scores.Score, held_out: scores.HeldOut) -> dict[str, Any]:
+def _summary(score: scores.Score, held_out: scores.HeldOutReadings) -> dict[str, Any]:
     rows, target = score.read.index, score.target
     summary = {
         "target": target,

@@ -42,7 +42,7 @@ class Parameters(parameters.JobParameters):
 
 
 @dataclass(frozen=True)
-class Standards:
+class NewStandards:
     """The `old` sensor, with any new boxes, and the photos under the new light.
 
     `assays` has the sensor's own names for the sheet's `headers`.
@@ -61,7 +61,7 @@ class Mended:
     """The new sensor, and each standard's reading by a sensor mended without it."""
 
     sensor: ColorSensor
-    held_out: scores.HeldOut
+    held_out: scores.HeldOutReadings
     pictures: sections.Pictures
 
 
@@ -76,7 +76,7 @@ def example(report: Report[Parameters]) -> Parameters:
     return report.use_example(model=model, standards=report.example("standards.csv", after))
 
 
-def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
+def read_standards(given: Parameters, report: Report[Parameters]) -> NewStandards:
     """Open the sensor, read the sheet, and find each row's photos."""
     old = load(given.model)
     if not isinstance(old, ColorSensor):
@@ -97,11 +97,11 @@ def read_standards(given: Parameters, report: Report[Parameters]) -> Standards:
     assays = table.assays(headers)
     # The order of `target` says which is which, unless the sensor's own names do.
     assays = assays[old.outputs_] if {*headers} == {*old.outputs_} else assays
-    return Standards(old, table, X, assays.set_axis(old.outputs_, axis=1), headers, limits)
+    return NewStandards(old, table, X, assays.set_axis(old.outputs_, axis=1), headers, limits)
 
 
 @remembering()
-def mend(standards: Standards, given: Parameters, report: Report[Parameters]) -> Mended:
+def mend(standards: NewStandards, given: Parameters, report: Report[Parameters]) -> Mended:
     """Mend the sensor with every standard, and again without each in turn."""
     X, assays = standards.X, standards.assays
     report.progress(f"Recalibrating on {len(X):,} standards")
@@ -121,7 +121,7 @@ def mend(standards: Standards, given: Parameters, report: Report[Parameters]) ->
 
 
 def show_change(
-    standards: Standards, mended: Mended, given: Parameters, report: Report[Parameters]
+    standards: NewStandards, mended: Mended, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Give the answer, and each standard's reading before and after."""
     report.section("Before and after")
@@ -152,7 +152,7 @@ def show_change(
     report.answer(" ".join(sentences), *([harsh, whose] if is_tested else []))
 
 
-def show_photos(standards: Standards, mended: Mended, report: Report[Parameters]) -> None:
+def show_photos(standards: NewStandards, mended: Mended, report: Report[Parameters]) -> None:
     """Show what was measured in each photo, and how the sheet was read."""
     caption = "Each reading is by a sensor that was mended without that standard."
     answers = mended.held_out.answers

@@ -59,7 +59,7 @@ class Cases:
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductStream:
     """Each element's mole fraction, and whether it counts for the purity, by case and element."""
 
     shares: np.ndarray
@@ -112,15 +112,15 @@ def solve(cases: Cases, given: Parameters, report: Report[Parameters]) -> steady
     return steady.Profiles(tuple(cases.elements), aqueous, organic)
 
 
-def products(cases: Cases, profiles: steady.Profiles) -> dict[str, Product]:
+def products(cases: Cases, profiles: steady.Profiles) -> dict[str, ProductStream]:
     """Both products. If the user named no elements, each belongs where most of it goes."""
     aqueous = profiles.aqueous[:, 0]
     organic = profiles.organic[np.arange(len(aqueous)), cases.n_stages - 1]
     if cases.extracted:
         is_extracted = np.broadcast_to(np.isin(cases.elements, cases.extracted), organic.shape)
         return {
-            "aqueous": Product(aqueous, ~is_extracted),
-            "organic": Product(organic, is_extracted),
+            "aqueous": ProductStream(aqueous, ~is_extracted),
+            "organic": ProductStream(organic, is_extracted),
         }
     export = cases.records.inputs(["organic_fraction"]).to_numpy(float)
     in_organic, in_aqueous = export * organic, (1 - export) * aqueous
@@ -132,7 +132,9 @@ def products(cases: Cases, profiles: steady.Profiles) -> dict[str, Product]:
     ]:
         is_main = shares == shares.max(axis=1, keepdims=True)
         counted = gets_most & is_present
-        found[phase] = Product(shares, np.where(counted.any(axis=1)[:, None], counted, is_main))
+        found[phase] = ProductStream(
+            shares, np.where(counted.any(axis=1)[:, None], counted, is_main)
+        )
     return found
 
 
@@ -261,7 +263,7 @@ def _stage_counts(table: pd.DataFrame, given: Parameters) -> np.ndarray:
     return counts.to_numpy(int)
 
 
-def _purities(product: Product, cases: Cases) -> pd.DataFrame:
+def _purities(product: ProductStream, cases: Cases) -> pd.DataFrame:
     """For each case, the elements that the product is meant to hold, and their share of it."""
     names, by_weight = np.empty(len(product.shares), object), np.empty(len(product.shares))
     groups, group_of_row = np.unique(product.counted, axis=0, return_inverse=True)

@@ -193,7 +193,10 @@ class MRABCNN(Model):
             _stop_at(table.index, screening.strays(table, blank=target == 0))
 
         seed = integer_seed(self.random_state)
-        self.colours_, self.hue_cut_ = screening.Colours.of(table), hue_cut(table["h"].to_numpy())
+        self.colours_, self.hue_cut_ = (
+            screening.FittedColours.of(table),
+            hue_cut(table["h"].to_numpy()),
+        )
         table = table.assign(h=unwrap_hue(table["h"], self.hue_cut_))
         self.features_ = self._choose(table.filter(COLOUR + TEXTURE + ["stage"]), target, seed)
         x = table[self.features_].to_numpy()
@@ -257,7 +260,7 @@ class MRABCNN(Model):
         model.low_, model.high_ = state["low"], state["high"]
         model.feature_scale_ = from_plain(Scale, state["feature_scale"])
         model.target_scale_ = from_plain(Scale, state["target_scale"])
-        model.colours_ = from_plain(screening.Colours, state["colours"])
+        model.colours_ = from_plain(screening.FittedColours, state["colours"])
         model.architecture_ = from_plain(Architecture, state["architecture"])
         model.weights_, model.history_ = state["weights"], state["history"]
         return model

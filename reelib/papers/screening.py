@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from reelib.outliers import Ellipsoid, Sheet, hotelling_ellipsoid, robust_outliers
+from reelib.outliers import Ellipsoid, Surface, hotelling_ellipsoid, robust_outliers
 from reelib.photo.decoding import Photo
 from reelib.photo.regions import Region
 
@@ -54,7 +54,7 @@ def observe(photo: Photo, region: Region) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Colours:
+class FittedColours:
     """Where the fitted photos' colours lie. A part is None if too few photos showed it.
 
     `sheet` is the surface on which two solutes put the ratio. A lamp hidden by white balance moves
@@ -65,7 +65,7 @@ class Colours:
     backdrop: Ellipsoid | None
     liquid: Ellipsoid | None
     ratio: Ellipsoid | None
-    sheet: Sheet | None
+    sheet: Surface | None
     tight_crops: bool
 
     @classmethod
@@ -77,7 +77,7 @@ class Colours:
             backdrop=hotelling_ellipsoid(backdrop, LEAST_SPREAD),
             liquid=hotelling_ellipsoid(liquid, LEAST_SPREAD),
             ratio=hotelling_ellipsoid(ratio, LEAST_SPREAD),
-            sheet=Sheet.through(ratio, LEAST_SPREAD),
+            sheet=Surface.through(ratio, LEAST_SPREAD),
             tight_crops=bool(alone.any()),
         )
 
@@ -120,5 +120,5 @@ def _colourless(ratio: np.ndarray) -> np.ndarray:
     return (np.ptp(ratio, axis=1) < COLOURLESS_TINT) & (ratio.min(axis=1) > -COLOURLESS_DIMMING)
 
 
-def _outside(region: Ellipsoid | Sheet | None, colours: np.ndarray) -> np.ndarray:
+def _outside(region: Ellipsoid | Surface | None, colours: np.ndarray) -> np.ndarray:
     return np.zeros(len(colours), bool) if region is None else region.outside(colours)

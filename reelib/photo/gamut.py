@@ -104,7 +104,8 @@ class Gamut:
         Strength changes the depth of a hue. Haze and stray light change the brightness, and
         `dimming` is by how much each colour would have to be dimmed to be as far off the surface.
         """
-        usual = self.usual(np.linspace(*self.ends, 60))
+        lowest, highest = self.ends
+        usual = self.usual(np.linspace(lowest, highest, 60))
         hue, usual_hue = (v - v.mean(axis=1, keepdims=True) for v in (transmittance, usual))
         depth, usual_depth = (np.linalg.norm(v, axis=1) + RESOLUTION for v in (hue, usual_hue))
         angles = 2 * np.arcsin((cdist(_unit(hue), _unit(usual_hue)) / 2).clip(max=1))

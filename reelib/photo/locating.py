@@ -21,7 +21,7 @@ from reelib.photo.response import (
     HUE_NOISE,
     MISTYPED,
     NEARLY,
-    Response,
+    ColourResponse,
     explained_spread,
     response_of,
 )
@@ -46,7 +46,7 @@ class _Candidate:
     site: Site
     matches: list[Match]
     colours: np.ndarray
-    response: Response
+    response: ColourResponse
 
     @property
     def correlation(self) -> float:
@@ -82,7 +82,7 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
     levels = np.linalg.norm(pictures.mean(axis=0), axis=-1) + HUE_NOISE
     background = float(np.median(signals / levels))
 
-    def credible(response: Response) -> bool:
+    def credible(response: ColourResponse) -> bool:
         stands_out = response.signal / response.level > OVER_BACKGROUND * background
         coloured = response.hue_spread > FAINT_HUE
         return response.is_credible(most_prominent) and (stands_out or coloured)

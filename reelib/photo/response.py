@@ -19,7 +19,7 @@ HUE_NOISE = 0.002  # half an 8-bit level
 
 
 @dataclass(frozen=True)
-class Response:
+class ColourResponse:
     """How a region's colour goes with the assay.
 
     `signal` is the spread of colour that the assay explains, and `hue_spread` the spread of colour
@@ -74,7 +74,7 @@ def explained_spread(colours: np.ndarray, assays: np.ndarray) -> np.ndarray:
     return np.sqrt((explained - by_chance).sum(axis=-1).clip(0) / n)
 
 
-def response_of(colours: np.ndarray, assays: np.ndarray, area: float) -> Response:
+def response_of(colours: np.ndarray, assays: np.ndarray, area: float) -> ColourResponse:
     """Regress the assay, and its rank, on the colour's principal components; keep the best."""
     n, centre = len(assays), colours.mean(axis=0)
     components = np.linalg.svd(colours - centre, full_matrices=False)[0]
@@ -93,7 +93,7 @@ def response_of(colours: np.ndarray, assays: np.ndarray, area: float) -> Respons
             luck = min(luck, betainc((n - count) / 2, (count - 1) / 2, unexplained))
     hues = colours - np.outer(colours @ centre, centre) / (centre @ centre + 1e-12)
     hue_spread = np.median(np.linalg.norm(hues - np.median(hues, axis=0), axis=1))
-    return Response(
+    return ColourResponse(
         signal=float(explained_spread(colours, assays)),
         hue_spread=hue_spread,
         r2=r2,

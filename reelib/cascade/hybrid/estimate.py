@@ -135,10 +135,10 @@ class Fit:
         return rows.quantities.logits(products.with_floors(self.solution, floors, rows.extracted))
 
     @cached_property
-    def assay_noise(self) -> noise.AssayNoise:
+    def assay_noise(self) -> noise.ColumnNoise:
         """The noise that the residuals show."""
         at_an_end = self.rows.quantities.is_product(self.rows.n_stages)
-        return noise.AssayNoise.estimate(self.rows.assays, self.logits, at_an_end, self.shrinkage)
+        return noise.ColumnNoise.estimate(self.rows.assays, self.logits, at_an_end, self.shrinkage)
 
     @cached_property
     def residuals(self) -> noise.Residuals:
@@ -222,7 +222,7 @@ class Fit:
         """The variance of each row's export error, before its assays."""
         return (meter_noise * self.flow_size) ** 2
 
-    def cost(self, assay_noise: noise.AssayNoise) -> float:
+    def cost(self, assay_noise: noise.ColumnNoise) -> float:
         """Minus the log posterior, for a fixed noise."""
         residuals = assay_noise.residuals(self.rows.assays, self.logits).values
         total = noise.cost(residuals).sum()

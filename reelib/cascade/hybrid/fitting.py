@@ -15,7 +15,7 @@ from reelib.cascade.hybrid import features, meters, noise, products
 from reelib.cascade.hybrid.departures import Departures
 from reelib.cascade.hybrid.estimate import POOR_FIT, Fit, Parameters, TrainingRows
 from reelib.cascade.hybrid.regression import (
-    Hyperprior,
+    GroupHyperprior,
     Posterior,
     Prior,
 )
@@ -143,12 +143,12 @@ def _prior(rows: TrainingRows, departures: Departures) -> Prior:
     )
 
 
-def _hyperprior(fit: Fit) -> Hyperprior:
+def _hyperprior(fit: Fit) -> GroupHyperprior:
     if_delicate = WIDEST_IF_POOR if fit.poor else WIDEST_IF_CLOSE
     delicate = fit.prior.needs_close_fit.copy()
     if fit.meter_noise:  # the exports are then free, and a bias only moves their prior
         delicate[fit.parameters.bias_places] = False
-    return Hyperprior(
+    return GroupHyperprior(
         pseudo_weights=LEAST_PSEUDO_WEIGHTS + (FEW_ROWS / len(fit.rows)) ** 2,
         largest_sd=fit.prior.sd * np.where(delicate, if_delicate, WIDEST),
     )
@@ -230,7 +230,7 @@ def _direction(fit: Fit, weights: np.ndarray, export_variance: np.ndarray) -> _D
 
 
 def _bias_first(
-    fit: Fit, direction: _Direction, assay_noise: noise.AssayNoise
+    fit: Fit, direction: _Direction, assay_noise: noise.ColumnNoise
 ) -> tuple[Fit, _Direction]:
     """Take the bias's part of a step by itself, if that helps.
 

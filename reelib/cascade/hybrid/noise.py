@@ -95,7 +95,7 @@ class Residuals:
 
 
 @dataclass(frozen=True)
-class AssayNoise:
+class ColumnNoise:
     """Each column's knee, and its standard deviation on the scale with that knee."""
 
     knee: np.ndarray
@@ -104,7 +104,7 @@ class AssayNoise:
     @classmethod
     def estimate(
         cls, assays: Assays, logits: np.ndarray, products: np.ndarray, shrinkage: np.ndarray | float
-    ) -> "AssayNoise":
+    ) -> "ColumnNoise":
         """From a fit's residuals, which fitting has made smaller by the factor `shrinkage`."""
         exact = assays.exact
         knee = np.full(len(products), LINEAR_KNEE)

@@ -70,7 +70,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Hyperprior:
+class GroupHyperprior:
     """What restrains the evidence's choice of each group's size.
 
     The size is pulled towards the usual one as if by `pseudo_weights` weights of that size, and
@@ -142,7 +142,7 @@ class NormalEquations:
         return Posterior(covariance @ self.right, covariance, prior_sd, log_occam)
 
     def tuned_posterior(
-        self, prior: Prior, start_sd: np.ndarray, hyperprior: Hyperprior, updates: int
+        self, prior: Prior, start_sd: np.ndarray, hyperprior: GroupHyperprior, updates: int
     ) -> Posterior:
         """The posterior after some of MacKay's updates: a group's variance becomes Σw² / Σγ."""
         posterior = self.posterior(start_sd)

@@ -58,7 +58,7 @@ class Wanted(NamedTuple):
     outside: Array
 
 
-class Stages(NamedTuple):
+class StageTerms(NamedTuple):
     """The terms of the balances, by stage."""
 
     alpha: Array
@@ -137,7 +137,7 @@ def molar_flows(p: Array, pumps: Array) -> tuple[float, float, float]:
 @compiled
 def _stages(
     cascade: Cascade, parameters: Array, pumps: Array, local: _Local, balanced: bool
-) -> Stages:
+) -> StageTerms:
     """The balances' terms for metered feed, organic and scrub flows, in L/min.
 
     With `balanced`, the organic flow is whatever exports exactly the feed's extracted elements.
@@ -197,11 +197,13 @@ def _stages(
         if j:  # the organic enters stage 1 empty, so it has no composition to fall short from
             efficiency[j] = 1 - 1 / (1 + odds * local.odds[j])
     organic_held = held * organic_share
-    return Stages(alpha, efficiency, aqueous_flow, organic_flow, aqueous_held, organic_held, feed)
+    return StageTerms(
+        alpha, efficiency, aqueous_flow, organic_flow, aqueous_held, organic_held, feed
+    )
 
 
 @compiled
-def _organic(stages: Stages, aqueous: Array) -> Array:
+def _organic(stages: StageTerms, aqueous: Array) -> Array:
     """The organic mole fractions that go with an aqueous profile."""
     n_stages, n = aqueous.shape
     organic = np.zeros((n_stages, n))
@@ -216,7 +218,7 @@ def _organic(stages: Stages, aqueous: Array) -> Array:
 
 
 @compiled
-def _equilibrium_slopes(stages: Stages, aqueous: Array) -> Array:
+def _equilibrium_slopes(stages: StageTerms, aqueous: Array) -> Array:
     """E dy*/dx, shaped (stage, organic element, aqueous element)."""
     n_stages, n = aqueous.shape
     slopes = np.empty((n_stages, n, n))
@@ -233,7 +235,7 @@ def _equilibrium_slopes(stages: Stages, aqueous: Array) -> Array:
 
 
 @compiled
-def _surplus(cascade: Cascade, stages: Stages, old: Array, new: Array, hours: float) -> Array:
+def _surplus(cascade: Cascade, stages: StageTerms, old: Array, new: Array, hours: float) -> Array:
     """Inflow − outflow − accumulation, by stage and element. It is zero after a true step."""
     n_stages, n = new.shape
     old_organic, organic = _organic(stages, old), _organic(stages, new)
@@ -283,7 +285,7 @@ def scale_row(target: Array, i: int, weight: float) -> None:
 
 
 @compiled
-def _solve(stages: Stages, aqueous: Array, hours: float, surplus: Array) -> Array:
+def _solve(stages: StageTerms, aqueous: Array, hours: float, surplus: Array) -> Array:
     """The change in x that takes up each column of `surplus`: Thomas's algorithm, by blocks.
 
     With the stages below eliminated, dy[j−1] = below · dx[j] + carried.
@@ -323,7 +325,9 @@ def _solve(stages: Stages, aqueous: Array, hours: float, surplus: Array) -> Arra
 
 
 @compiled
-def _add_inventory(stages: Stages, old: Array, hours: float, columns: Array, total: Array) -> None:
+def _add_inventory(
+    stages: StageTerms, old: Array, hours: float, columns: Array, total: Array
+) -> None:
     """Add each column's change in what the stages held, per hour of the step."""
     n_stages, n = old.shape
     slopes = _equilibrium_slopes(stages, old)
@@ -345,7 +349,9 @@ def _add_inventory(stages: Stages, old: Array, hours: float, columns: Array, tot
 
 
 @compiled
-def _by_stage_offsets(stages: Stages, old: Array, new: Array, hours: float, slopes: Array) -> None:
+def _by_stage_offsets(
+    stages: StageTerms, old: Array, new: Array, hours: float, slopes: Array
+) -> None:
     """Fill in the surplus's slopes in each stage's logit of efficiency, a row for each stage."""
     n_stages, n = new.shape
     old_organic, organic = _organic(stages, old), _organic(stages, new)
@@ -422,7 +428,7 @@ def advance(
 
 @compiled
 def _amounts(
-    cascade: Cascade, parameters: Array, stages: Stages, aqueous: Array, wanted: Wanted
+    cascade: Cascade, parameters: Array, stages: StageTerms, aqueous: Array, wanted: Wanted
 ) -> Array:
     """For each quantity: the fractions inside and outside it, and the share of feed mixed in."""
     n_stages, n = aqueous.shape

@@ -24,7 +24,7 @@ from reelib.cascade.kernels.square_root import (
 _RARE_JUMP, _RARE_JUMP_SIZE = 0.1, 5.0  # assumed: one jump in ten is five times the usual size
 
 
-class Drift(NamedTuple):
+class DriftModel(NamedTuple):
     """How each drifting parameter moves: an Ornstein-Uhlenbeck process with rare jumps."""
 
     mean: Array
@@ -52,7 +52,7 @@ class Mixture(NamedTuple):
 
 
 @compiled
-def allow_jump(drift: Drift, belief: Belief, k: int, hazard: float) -> None:
+def allow_jump(drift: DriftModel, belief: Belief, k: int, hazard: float) -> None:
     """A jump may come now. Its column is the mean over the moments at which it may have come."""
     before = belief.jump_chance[k]
     chance = 1 - (1 - before) * math.exp(-hazard)
@@ -65,7 +65,7 @@ def allow_jump(drift: Drift, belief: Belief, k: int, hazard: float) -> None:
 
 @compiled
 def weigh_jumps(
-    drift: Drift, belief: Belief, reach: Array, miss: float, variance: float
+    drift: DriftModel, belief: Belief, reach: Array, miss: float, variance: float
 ) -> Mixture:
     """Explain a miss by noise alone, or by one event. `reach` is its change with each column."""
     jumps = len(drift.event)
@@ -94,7 +94,9 @@ def weigh_jumps(
 
 
 @compiled
-def take_jumps(drift: Drift, belief: Belief, reach: Array, mixture: Mixture, sound: float) -> None:
+def take_jumps(
+    drift: DriftModel, belief: Belief, reach: Array, mixture: Mixture, sound: float
+) -> None:
     """Move into the spread as much of each jump as a miss bears out, and extend `reach` to match.
 
     `sound` is the chance that the measurement was not mistyped.

@@ -20,7 +20,7 @@ from reelib.cascade.kernels.balances import (
     observe,
     scale_row,
 )
-from reelib.cascade.kernels.jumps import Drift, allow_jump, take_jumps, weigh_jumps
+from reelib.cascade.kernels.jumps import DriftModel, allow_jump, take_jumps, weigh_jumps
 from reelib.cascade.kernels.likelihood import (
     Innovation,
     assay_innovation,
@@ -52,7 +52,7 @@ class Sources(NamedTuple):
     mistyped: Array  # the chance of a value that has nothing to do with the plant
 
 
-class Schedule(NamedTuple):
+class Timetable(NamedTuple):
     """The steps to take, and the measurements at the end of each."""
 
     hours: Array
@@ -113,7 +113,7 @@ def _imbalance(cascade: Cascade, parameters: Array, pumps: Array) -> float:
 
 @compiled
 def _read_meters(
-    cascade: Cascade, drift: Drift, belief: Belief, pumps: Array, records: int
+    cascade: Cascade, drift: DriftModel, belief: Belief, pumps: Array, records: int
 ) -> None:
     """Tell how much of the change in the recorded flows is a move, and how much is their noise.
 
@@ -139,7 +139,7 @@ def _read_meters(
 
 @compiled
 def _predict(
-    cascade: Cascade, drift: Drift, belief: Belief, pumps: Array, hours: float, records: int
+    cascade: Cascade, drift: DriftModel, belief: Belief, pumps: Array, hours: float, records: int
 ) -> None:
     """x ← f(x), and C ← [F C, √Q]."""
     state, columns = belief.state, belief.columns
@@ -164,7 +164,7 @@ def _predict(
 
 @compiled
 def _absorb(
-    drift: Drift,
+    drift: DriftModel,
     belief: Belief,
     innovation: Innovation,
     reach: Array,
@@ -201,7 +201,12 @@ def _absorb(
 
 @compiled
 def _measure_inputs(
-    drift: Drift, sources: Sources, schedule: Schedule, step: int, belief: Belief, results: Results
+    drift: DriftModel,
+    sources: Sources,
+    schedule: Timetable,
+    step: int,
+    belief: Belief,
+    results: Results,
 ) -> None:
     """Take in one moment's strengths and feed, which settle whether those have jumped."""
     state, columns, size = belief.state, belief.columns, belief.profile_rows
@@ -258,9 +263,9 @@ def _reopen(cascade: Cascade, belief: Belief, sources: Array) -> None:
 @compiled
 def _measure_assays(
     cascade: Cascade,
-    drift: Drift,
+    drift: DriftModel,
     sources: Sources,
-    schedule: Schedule,
+    schedule: Timetable,
     step: int,
     belief: Belief,
     results: Results,
@@ -312,9 +317,9 @@ def _measure_assays(
 @compiled
 def run(
     cascade: Cascade,
-    drift: Drift,
+    drift: DriftModel,
     sources: Sources,
-    schedule: Schedule,
+    schedule: Timetable,
     outputs: Wanted,
     belief: Belief,
     results: Results,

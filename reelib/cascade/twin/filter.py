@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from reelib.cascade.kernels import balances, kalman
-from reelib.cascade.kernels.jumps import Drift
+from reelib.cascade.kernels.jumps import DriftModel
 from reelib.cascade.kernels.square_root import Belief
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, Columns, History
@@ -219,7 +219,7 @@ class Filter:
         records = np.searchsorted(history.flow_times, [starts, ends])
         first = np.append(np.searchsorted(measured.time, ends), len(measured.time))
         inputs = np.bincount(np.searchsorted(ends, input_times), minlength=len(ends))
-        schedule = kalman.Schedule(
+        schedule = kalman.Timetable(
             hours=(ends - starts) / HOUR,
             pumps=history.mean_flows(starts, ends),
             records=records[1] - records[0],
@@ -253,7 +253,7 @@ class Filter:
     ) -> np.ndarray:
         """How unsure the outputs' logits are after these steps, with no further measurement."""
         steps, none = len(hours), np.zeros(0)
-        schedule = kalman.Schedule(
+        schedule = kalman.Timetable(
             hours=hours,
             pumps=np.tile(pumps, (steps, 1)),
             records=np.full(steps, 8),  # set flows are about as sure as a shift's mean reading
@@ -269,7 +269,7 @@ class Filter:
         )
         return self._run(schedule, copy(belief), outputs).estimates.sd[0]
 
-    def _run(self, schedule: kalman.Schedule, belief: Belief, outputs: Sequence[str]) -> Pass:
+    def _run(self, schedule: kalman.Timetable, belief: Belief, outputs: Sequence[str]) -> Pass:
         reports, slopes = int(schedule.reported.sum()), self.slopes.shape[1]
         shapes = [(reports, len(outputs))] * 2 + [(reports, self.cascade.fixed)] * 2
         estimates = [np.zeros(shape) for shape in shapes]
@@ -280,7 +280,7 @@ class Filter:
         kalman.run(self.cascade, self.drift, self.sources, schedule, wanted, belief, results)
         return Pass(belief, Estimates(*estimates), Innovations(*innovations), gradient, information)
 
-    def _drift(self) -> Drift:
+    def _drift(self) -> DriftModel:
         model, disturbances = self.model, self.model.disturbances
         mean, days, daily_step, jumps_per_day, announced, jump_size = np.zeros(
             (6, self.cascade.fixed)
@@ -308,7 +308,7 @@ class Filter:
         jumps_per_day[feed], announced[feed] = jumps_per_day[feed].max(), announced[feed].max()
         jumping = np.flatnonzero(jumps_per_day)
         event = np.searchsorted(jumping, np.where(np.isin(jumping, feed), feed[0], jumping))
-        return Drift(
+        return DriftModel(
             mean=mean,
             reversion=1 / (24 * days),
             step=daily_step / np.sqrt(24),

@@ -18,8 +18,8 @@ from reelib.cascade.case import beta_columns
 from reelib.cascade.twin import priors, review
 from reelib.cascade.twin.filter import DEFAULT_NOISE, Filter, Innovations
 from reelib.cascade.twin.history import HOUR, STRENGTHS, History
-from reelib.cascade.twin.model import AssayNoise, Disturbances, Layout, TwinModel
-from reelib.cascade.twin.priors import Known, Prior
+from reelib.cascade.twin.model import AssayNoise, Layout, ProcessNoise, TwinModel
+from reelib.cascade.twin.priors import FixedPrior, Known
 
 FIRST_LOOK_ASSAYS = 200  # the first guess is made on the start of the log, as far as this many
 HOLDUP_GUESSES = np.geomspace(0.03, 10, 6)  # hours of feed in a stage
@@ -36,7 +36,7 @@ def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
     """Learn a plant from its history."""
     history = _thinned(history, layout.step_minutes * HOUR // 60)
     prior = priors.fixed_prior(layout, history, known)
-    usual = Disturbances(meter_noise=priors.meter_noise(history))
+    usual = ProcessNoise(meter_noise=priors.meter_noise(history))
     inputs = priors.input_series(history)
     model = TwinModel(
         layout=layout,
@@ -86,7 +86,7 @@ def _innovations(models: Sequence[TwinModel], history: History) -> list[Innovati
         return list(pool.map(run, models))
 
 
-def _log_posterior(model: TwinModel, innovations: Innovations, prior: Prior) -> float:
+def _log_posterior(model: TwinModel, innovations: Innovations, prior: FixedPrior) -> float:
     free = prior.sd > 0
     deviations = (model.fixed - prior.mean)[free] / prior.sd[free]
     total = innovations.log_density.sum() - 0.5 * np.sum(deviations**2)
@@ -94,7 +94,7 @@ def _log_posterior(model: TwinModel, innovations: Innovations, prior: Prior) -> 
 
 
 def _most_probable(
-    models: Sequence[TwinModel], history: History, prior: Prior
+    models: Sequence[TwinModel], history: History, prior: FixedPrior
 ) -> tuple[TwinModel, Innovations]:
     found = zip(models, _innovations(models, history), strict=True)
     return max(found, key=lambda pair: _log_posterior(pair[0], pair[1], prior))
@@ -114,7 +114,7 @@ def _first_noise(model: TwinModel, history: History) -> dict[str, AssayNoise]:
     return noise
 
 
-def _first_guess(model: TwinModel, history: History, prior: Prior) -> TwinModel:
+def _first_guess(model: TwinModel, history: History, prior: FixedPrior) -> TwinModel:
     """Try each plausible β at the cut, floor under an impurity, and holdup, in turn."""
     layout, measured = model.layout, history.measurements
     assay_times = measured.time[history.is_assay]
@@ -132,7 +132,7 @@ def _first_guess(model: TwinModel, history: History, prior: Prior) -> TwinModel:
 
 
 def _gauss_newton_step(
-    model: TwinModel, history: History, prior: Prior
+    model: TwinModel, history: History, prior: FixedPrior
 ) -> tuple[TwinModel, Innovations]:
     """Improve the fixed parameters, in units of their priors, and find their covariance."""
     free = (prior.sd > 0).to_numpy()
@@ -161,13 +161,13 @@ def _gauss_newton_step(
     return model, found.innovations
 
 
-def _reweigh_stages(model: TwinModel, prior: Prior) -> Prior:
+def _reweigh_stages(model: TwinModel, prior: FixedPrior) -> FixedPrior:
     """Widen the prior of each stage that stands out: the EM step for Student's t."""
     names = [name for name in model.layout.stage_offsets if prior.sd[name] > 0]
     variance = pd.Series(np.diag(model.covariance), model.fixed.index)
     second_moment = model.fixed[names] ** 2 + variance[names]
     widened = (STUDENT_DEGREES * priors.STAGE_OFFSET_SD**2 + second_moment) / (STUDENT_DEGREES + 1)
-    return Prior(prior.mean, np.sqrt(widened).reindex(prior.sd.index).fillna(prior.sd))
+    return FixedPrior(prior.mean, np.sqrt(widened).reindex(prior.sd.index).fillna(prior.sd))
 
 
 def _update_noise(
@@ -217,13 +217,13 @@ def _update_noise(
     )
 
 
-def _update_disturbances(model: TwinModel, history: History, usual: Disturbances) -> TwinModel:
+def _update_disturbances(model: TwinModel, history: History, usual: ProcessNoise) -> TwinModel:
     """One BHHH step in the logarithms of the process noise's sizes."""
     sizes, nudge = pd.Series(asdict(model.disturbances)), 0.2
     deviations = np.log(sizes / pd.Series(asdict(usual))).to_numpy() / DISTURBANCE_SD
 
     def scaled(step: np.ndarray) -> TwinModel:
-        return replace(model, disturbances=Disturbances(**(sizes * np.exp(step)).to_dict()))
+        return replace(model, disturbances=ProcessNoise(**(sizes * np.exp(step)).to_dict()))
 
     nudges = np.vstack([np.zeros(len(sizes)), nudge * np.eye(len(sizes))])
     found = _innovations([scaled(step) for step in nudges], history)

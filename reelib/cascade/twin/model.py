@@ -84,7 +84,7 @@ class AssayNoise:
 
 
 @dataclass(frozen=True)
-class Disturbances:
+class ProcessNoise:
     """The process noise. Each default is assumed, and is only where the fit starts.
 
     Attributes
@@ -148,7 +148,7 @@ class TwinModel:
     noise_by_kind: dict[str, AssayNoise]
     readings: tuple[str, ...]
     mistyped: float
-    disturbances: Disturbances
+    disturbances: ProcessNoise
     usual_bias: dict[str, float]
     known_meters: tuple[str, ...]
     fitted_until: int

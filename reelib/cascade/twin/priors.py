@@ -48,14 +48,14 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Prior:
+class FixedPrior:
     """Normal priors on the fixed parameters. A standard deviation of 0 marks a known one."""
 
     mean: pd.Series
     sd: pd.Series
 
 
-def fixed_prior(layout: Layout, history: History, known: Known) -> Prior:
+def fixed_prior(layout: Layout, history: History, known: Known) -> FixedPrior:
     """The priors of the fixed parameters, with what the user knows put in."""
     table = pd.DataFrame(0.0, layout.fixed_names, ["mean", "sd"])
     table.loc[list(_SCALARS)] = list(_SCALARS.values())
@@ -85,7 +85,7 @@ def fixed_prior(layout: Layout, history: History, known: Known) -> Prior:
             table.loc[f"efficiency_{stage}"] = logit(min(efficiency, 0.9999)) - common, 0.0
     elif known.efficiency:
         table.loc["logit_efficiency"] = logit(min(known.efficiency, 0.9999)), 0.0
-    return Prior(table["mean"], table["sd"])
+    return FixedPrior(table["mean"], table["sd"])
 
 
 def step_minutes(history: History) -> int:

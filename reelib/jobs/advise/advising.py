@@ -15,7 +15,7 @@ from reelib.jobs.report import Report
 
 
 @dataclass(frozen=True)
-class Advice:
+class AdvisedCases:
     """`table` has the columns of advice.csv, and `profiles` is for the cases that have flows."""
 
     table: pd.DataFrame
@@ -27,7 +27,7 @@ class Advice:
         return self.table.dropna(subset="scrub")
 
 
-def find_flows(cases: Request, given: Parameters, report: Report[Parameters]) -> Advice:
+def find_flows(cases: Request, given: Parameters, report: Report[Parameters]) -> AdvisedCases:
     """Advise on every case, and work out how long the advice holds with ordinary meters."""
     report.progress(f"Advising on {len(cases.table):,} case{'s' * (len(cases.table) != 1)}")
     plant = cases.hybrid.plant_
@@ -69,10 +69,10 @@ def find_flows(cases: Request, given: Parameters, report: Report[Parameters]) ->
         .join(results)
         .join(pd.DataFrame(by_weight, answered.index))
     )
-    return Advice(table.assign(hours_on_specification=hours, note=found["note"]), profiles)
+    return AdvisedCases(table.assign(hours_on_specification=hours, note=found["note"]), profiles)
 
 
-def tables(cases: Request, advice: Advice) -> dict[str, pd.DataFrame]:
+def tables(cases: Request, advice: AdvisedCases) -> dict[str, pd.DataFrame]:
     """The user's rows, and beside them the advice, in their own units too."""
     return {"advice.csv": cases.sheet.beside(cases.sheet.account.with_user_units(advice.table))}
 

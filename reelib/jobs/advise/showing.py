@@ -12,7 +12,7 @@ from reelib.cascade.case import export_fraction
 from reelib.cascade.holding import USUAL_METER_ERROR
 from reelib.cascade.steady import Profiles
 from reelib.display import per_cent, readable
-from reelib.jobs.advise.advising import Advice
+from reelib.jobs.advise.advising import AdvisedCases
 from reelib.jobs.advise.cases import METERS, Parameters, Request
 from reelib.jobs.report import Report
 
@@ -24,7 +24,7 @@ _USUAL_ERROR = per_cent(USUAL_METER_ERROR)
 
 
 @dataclass(frozen=True)
-class Pump:
+class AdvisedFlow:
     """One flow in the user's own unit: its advised value and its change, for each case."""
 
     name: str
@@ -45,7 +45,7 @@ class Pump:
 
 
 def give_answer(
-    cases: Request, advice: Advice, given: Parameters, report: Report[Parameters]
+    cases: Request, advice: AdvisedCases, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Say which cases cannot be met, then what to set, and on what conditions."""
     table, goal = advice.table, _goal(given)
@@ -83,7 +83,7 @@ def give_answer(
     )
 
 
-def show_advice(cases: Request, advice: Advice, report: Report[Parameters]) -> None:
+def show_advice(cases: Request, advice: AdvisedCases, report: Report[Parameters]) -> None:
     """List every case, with those that cannot be met first."""
     table = advice.table
     unmet, met = table.index[~table["feasible"]], table.index[table["feasible"]]
@@ -109,7 +109,7 @@ def show_advice(cases: Request, advice: Advice, report: Report[Parameters]) -> N
 
 
 def show_window(
-    cases: Request, advice: Advice, given: Parameters, report: Report[Parameters]
+    cases: Request, advice: AdvisedCases, given: Parameters, report: Report[Parameters]
 ) -> None:
     """Show the one window that the two flows share, beside the error of ordinary meters."""
     met = advice.table[advice.table["feasible"]]
@@ -138,7 +138,7 @@ def show_window(
     )
 
 
-def show_profiles(cases: Request, advice: Advice, report: Report[Parameters]) -> None:
+def show_profiles(cases: Request, advice: AdvisedCases, report: Report[Parameters]) -> None:
     """Draw the steady profiles to expect at the advised flows."""
     drawn = np.flatnonzero(advice.with_flows["feasible"])[:CASES_DRAWN]
     if not drawn.size:
@@ -165,15 +165,17 @@ def _names(labels: pd.Series) -> str:
     return f"For {', '.join(labels.iloc[:CASES_NAMED])}{more}"
 
 
-def _pumps(cases: Request, table: pd.DataFrame) -> list[Pump]:
+def _pumps(cases: Request, table: pd.DataFrame) -> list[AdvisedFlow]:
     pumps = []
     for flow, meter in METERS.items():
         if flow in cases.litres:
             unit = cases.sheet.account.unit(meter)
             advised, change = (unit.from_standard(table[meter + part]) for part in ("", "_change"))
-            pumps.append(Pump(meter.removesuffix("_l_min"), unit.label, advised, change))
+            pumps.append(AdvisedFlow(meter.removesuffix("_l_min"), unit.label, advised, change))
         else:
-            pumps.append(Pump(flow, "mol per mol of feed", table[flow], table[f"{flow}_change"]))
+            pumps.append(
+                AdvisedFlow(flow, "mol per mol of feed", table[flow], table[f"{flow}_change"])
+            )
     return pumps
 
 

@@ -10,7 +10,7 @@ from reelib import cascade
 from reelib.cascade import case, units
 from reelib.cascade.readings import place_fronts
 from reelib.jobs import validation
-from reelib.jobs.fit_cascade.records import Parameters, TrainingRows
+from reelib.jobs.fit_cascade.records import AssayedRows, Parameters
 from reelib.jobs.fit_cascade.running import CLEAR_LEAD, LEAST_COVERAGE
 from reelib.jobs.report import Report
 from reelib.metrics import errors
@@ -21,7 +21,7 @@ LEAST_ASSAYS_TO_PLACE = 3
 
 
 @dataclass(frozen=True)
-class Fit:
+class FittedCascade:
     """A fitted model, and the evidence on it.
 
     Attributes
@@ -55,7 +55,7 @@ class Fit:
         return self.scores.mean()
 
 
-def fit(rows: TrainingRows, given: Parameters, report: Report[Parameters]) -> Fit:
+def fit(rows: AssayedRows, given: Parameters, report: Report[Parameters]) -> FittedCascade:
     """Validate first, since a running log is not worth a last fit. Then fit to every row."""
     is_hybrid = given.model == "hybrid"
     with report.about(rows.source):
@@ -80,28 +80,28 @@ def leads(scores: pd.DataFrame) -> bool:
     return bool(rmse[MODEL] < CLEAR_LEAD * rmse.filter([MEAN, LAST]).min())
 
 
-def results(found: Fit) -> dict[str, Any]:
+def results(found: FittedCascade) -> dict[str, Any]:
     """The files to write."""
     return {} if found.model is None else {"model.reelib": found.model}
 
 
 def _validated(
-    rows: TrainingRows, given: Parameters, report: Report[Parameters], folds: int
-) -> Fit:
+    rows: AssayedRows, given: Parameters, report: Report[Parameters], folds: int
+) -> FittedCascade:
     model = _hybrid(rows, given, diagnose=False) if given.model == "hybrid" else _network(given)
     held = validation.validate(
         model, rows.X, rows.y, rows.table, folds, report.progress, **_options(rows)
     )
     scores, coverage = _scores(rows, held), held.coverage(rows.assayed)
     fails = not leads(scores) or coverage < LEAST_COVERAGE
-    return Fit(None, held, scores, coverage, is_running=rows.remembers and fails)
+    return FittedCascade(None, held, scores, coverage, is_running=rows.remembers and fails)
 
 
-def _options(rows: TrainingRows) -> dict[str, pd.DataFrame]:
+def _options(rows: AssayedRows) -> dict[str, pd.DataFrame]:
     return {} if rows.unlabelled is None else {"unlabelled": rows.unlabelled}
 
 
-def _hybrid(rows: TrainingRows, given: Parameters, diagnose: bool) -> Any:
+def _hybrid(rows: AssayedRows, given: Parameters, diagnose: bool) -> Any:
     order = given.order or None
     elements = case.chain(list(rows.X), need_betas=False, order=order)
     extracted = tuple(units.chosen_elements(given.extracted, elements))
@@ -113,7 +113,7 @@ def _network(given: Parameters) -> Any:
     return cascade.SAEMBDFFN(epochs=given.epochs) if given.epochs else cascade.SAEMBDFFN()
 
 
-def _scores(rows: TrainingRows, held: validation.Validation) -> pd.DataFrame:
+def _scores(rows: AssayedRows, held: validation.Validation) -> pd.DataFrame:
     """Score the model and the baselines on the same assays."""
     guesses = {MODEL: held.predicted, MEAN: held.dummy}
     if "time" in rows.table:
@@ -125,7 +125,7 @@ def _scores(rows: TrainingRows, held: validation.Validation) -> pd.DataFrame:
     return scores.dropna(how="all")
 
 
-def _placed_errors(rows: TrainingRows, held: validation.Validation) -> pd.Series:
+def _placed_errors(rows: AssayedRows, held: validation.Validation) -> pd.Series:
     """Held-out RMSE once each row's own assays have placed its front, which the meters cannot."""
     placed = rows.assayed * np.nan
     for fold in held.folds:

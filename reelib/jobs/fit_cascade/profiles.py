@@ -9,8 +9,8 @@ import pandas as pd
 from reelib import plots
 from reelib.cascade.quantities import PHASES, Quantities
 from reelib.cascade.readings import place_fronts
-from reelib.jobs.fit_cascade.fitting import Fit
-from reelib.jobs.fit_cascade.records import Parameters, TrainingRows
+from reelib.jobs.fit_cascade.fitting import FittedCascade
+from reelib.jobs.fit_cascade.records import AssayedRows, Parameters
 from reelib.jobs.report import Report
 
 ROWS_DRAWN = 3
@@ -18,7 +18,7 @@ MOST_CURVES_OF_BOTH_PHASES = 4
 
 
 @dataclass(frozen=True)
-class Curve:
+class AssayedProfile:
     """Assays that differ only in their stage: what they count, their phase, and their columns."""
 
     counted: str
@@ -26,7 +26,7 @@ class Curve:
     columns: np.ndarray
 
 
-def show_profiles(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
+def show_profiles(rows: AssayedRows, found: FittedCascade, report: Report[Parameters]) -> None:
     """Draw the fitted profiles of a few rows through their assays."""
     if not found.is_hybrid:
         return
@@ -65,7 +65,7 @@ def _varied_rows(assayed: pd.DataFrame) -> pd.Index:
     return full.index[order[np.unique(places.astype(int))]]
 
 
-def _curves(assays: Quantities, elements: tuple[str, ...]) -> list[Curve]:
+def _curves(assays: Quantities, elements: tuple[str, ...]) -> list[AssayedProfile]:
     """The curves to draw. If there are many, only those of the phase with the most assays."""
     names, columns = np.array(elements), dict[tuple[str, int], list[int]]()
     for column, (inside, outside) in enumerate(zip(assays.inside, assays.outside, strict=True)):
@@ -73,7 +73,9 @@ def _curves(assays: Quantities, elements: tuple[str, ...]) -> list[Curve]:
         columns.setdefault(("".join(names[inside]) + among, assays.phase[column]), []).append(
             column
         )
-    curves = [Curve(counted, phase, np.array(own)) for (counted, phase), own in columns.items()]
+    curves = [
+        AssayedProfile(counted, phase, np.array(own)) for (counted, phase), own in columns.items()
+    ]
     if len(curves) <= MOST_CURVES_OF_BOTH_PHASES:
         return curves
     main_phase = np.bincount(assays.phase).argmax()

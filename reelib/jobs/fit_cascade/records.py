@@ -57,7 +57,7 @@ class Parameters(parameters.JobParameters):
 
 
 @dataclass(frozen=True)
-class TrainingRows:
+class AssayedRows:
     """The assayed rows: the model's inputs `X` and targets `y`, and all their columns in `table`.
 
     `remembers` says whether the rows follow one another in time, as a running plant's do.
@@ -100,7 +100,7 @@ def example(report: Report[Parameters]) -> Parameters:
     return report.use_example(train=train, n_stages=plant.n_stages, extracted="Pr,Nd")
 
 
-def read_records(given: Parameters, report: Report[Parameters]) -> TrainingRows:
+def read_records(given: Parameters, report: Report[Parameters]) -> AssayedRows:
     """Read and join the files, and convert the assayed rows to moles per mole of feed."""
     inputs, outputs = _spelt(given.inputs), _spelt(given.outputs)
     own_inputs = [name for name in inputs if not headers.is_operating(name)]
@@ -144,7 +144,7 @@ def read_records(given: Parameters, report: Report[Parameters]) -> TrainingRows:
     used = [*X, *y, "time", "sample", "case"]
     unused = [*log.account.unused, *records.unused]
     report.columns(log.account, unused=[name for name in dict.fromkeys(unused) if name not in used])
-    return TrainingRows(log, source, table[usable], X, y[usable], unlabelled, remembers)
+    return AssayedRows(log, source, table[usable], X, y[usable], unlabelled, remembers)
 
 
 def _spelt(names: tuple[str, ...]) -> list[str]:

@@ -6,8 +6,8 @@ import pandas as pd
 from reelib.cascade.hybrid.diagnosis import METERS
 from reelib.display import per_cent, readable, span
 from reelib.jobs import validation
-from reelib.jobs.fit_cascade.fitting import LAST, MEAN, MODEL, PLACED, Fit, leads
-from reelib.jobs.fit_cascade.records import Parameters, TrainingRows
+from reelib.jobs.fit_cascade.fitting import LAST, MEAN, MODEL, PLACED, FittedCascade, leads
+from reelib.jobs.fit_cascade.records import AssayedRows, Parameters
 from reelib.jobs.fit_cascade.running import LEAST_COVERAGE
 from reelib.jobs.report import Report
 from reelib.metrics import rmse
@@ -17,7 +17,7 @@ MOST_SUSPECTS_LISTED = 500
 STAGE_GROUPS = 12  # stages between two assayed ones can seldom be told apart
 
 
-def give_answer(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
+def give_answer(rows: AssayedRows, found: FittedCascade, report: Report[Parameters]) -> None:
     """Say first whether the model may be used, and then what it found."""
     error = _error_sentence(rows, found)
     if found.is_running:
@@ -64,7 +64,7 @@ def give_answer(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> N
     report.answer(headline, *details)
 
 
-def show_plant(found: Fit, report: Report[Parameters]) -> None:
+def show_plant(found: FittedCascade, report: Report[Parameters]) -> None:
     """Show the stages' efficiencies, the separation factors and the meters' noise."""
     if not (found.is_hybrid and found.model.diagnosis_.physics_fits):
         return
@@ -86,7 +86,7 @@ def show_plant(found: Fit, report: Report[Parameters]) -> None:
         report.say(f"The flow meters scatter by about {per_cent(found.model.meter_noise_, 2)}.")
 
 
-def show_errors(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
+def show_errors(rows: AssayedRows, found: FittedCascade, report: Report[Parameters]) -> None:
     """Show each output's held-out error beside the baselines'."""
     report.section("How good it is")
     report.say(
@@ -111,7 +111,7 @@ def show_errors(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> N
     )
 
 
-def show_suspects(rows: TrainingRows, found: Fit, report: Report[Parameters]) -> None:
+def show_suspects(rows: AssayedRows, found: FittedCascade, report: Report[Parameters]) -> None:
     """List the assays that are far from the fit, unless the fit itself is what is wrong."""
     if found.is_running or found.is_hybrid and not found.model.diagnosis_.physics_fits:
         return
@@ -129,7 +129,7 @@ def show_suspects(rows: TrainingRows, found: Fit, report: Report[Parameters]) ->
     )
 
 
-def _error_sentence(rows: TrainingRows, found: Fit) -> str:
+def _error_sentence(rows: AssayedRows, found: FittedCascade) -> str:
     baselines = [
         f"{readable(found.rmse[name], 2)} for {name}" for name in (MEAN, LAST) if name in found.rmse
     ]
@@ -140,7 +140,7 @@ def _error_sentence(rows: TrainingRows, found: Fit) -> str:
     )
 
 
-def _intervals(found: Fit) -> str:
+def _intervals(found: FittedCascade) -> str:
     if np.isnan(found.coverage):
         return ""
     n_rows = sum(len(fold.test) for fold in found.held.folds)
@@ -152,7 +152,7 @@ def _intervals(found: Fit) -> str:
     return f"{held}, so they are too narrow." if is_narrow else f"{held}."
 
 
-def _efficiencies(found: Fit) -> pd.DataFrame:
+def _efficiencies(found: FittedCascade) -> pd.DataFrame:
     """By single stages if every stage was assayed, and otherwise by groups of them."""
     plant = found.model.plant_
     assayed = len(set(plant.quantities(found.model.outputs_).stage))
@@ -164,7 +164,7 @@ def _stage_names(stages: pd.DataFrame) -> list[str]:
     return [span(map(str, ends)) for ends in zip(stages["first"], stages["last"], strict=True)]
 
 
-def _weak_stages(found: Fit) -> str:
+def _weak_stages(found: FittedCascade) -> str:
     stages = _efficiencies(found)
     weak = stages[stages["verdict"] == "weak"]
     if weak.empty:
@@ -173,7 +173,7 @@ def _weak_stages(found: Fit) -> str:
     return f"Weak stages: {', '.join(f'{name} ({100 * e:.0f} % efficient)' for name, e in names)}."
 
 
-def _products(found: Fit) -> str:
+def _products(found: FittedCascade) -> str:
     plant, sentences = found.model.plant_, []
     for name, column, check in [
         ("organic", f"organic_{plant.n_stages}", plant.organic_product),
@@ -194,14 +194,14 @@ def _products(found: Fit) -> str:
     return " ".join(sentences)
 
 
-def _suspects(rows: TrainingRows, found: Fit) -> pd.DataFrame:
+def _suspects(rows: AssayedRows, found: FittedCascade) -> pd.DataFrame:
     if found.is_hybrid:
         return found.model.suspects_.sort_values("deviations", key=abs, ascending=False)
     own = found.model.predict_table(rows.X).iloc[:, :-1].set_axis(rows.y.columns, axis=1)
     return validation.suspects(rows.assayed, found.held.predicted.fillna(own))
 
 
-def _error_without(suspects: pd.DataFrame, rows: TrainingRows, found: Fit) -> float:
+def _error_without(suspects: pd.DataFrame, rows: AssayedRows, found: FittedCascade) -> float:
     trusted = rows.assayed.where(found.held.predicted.notna())
     for row, column in zip(suspects["row"], suspects["column"], strict=True):
         trusted.loc[row, column] = np.nan

@@ -19,7 +19,7 @@ FEW_READINGS = 20
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutReadings:
     """Each standard's reading by a copy of the model that was fitted without its sample.
 
     `answers` has `predict_table`'s columns. Its numbers are given even where its `note` says that
@@ -98,7 +98,7 @@ def hold_out(
     y: pd.DataFrame,
     splits: Sequence[tuple[np.ndarray, np.ndarray]],
     progress: Callable[[str], None],
-) -> HeldOut:
+) -> HeldOutReadings:
     """Call `fit` on each split's training rows, and read its test rows."""
     answers, averages = [], []
     for number, (train, test) in enumerate(splits, 1):
@@ -111,8 +111,8 @@ def hold_out(
         answers.append(forced_answers(fitted, X.iloc[test]))
         averages.append(pd.DataFrame(y.iloc[train].mean().to_dict(), X.index[test]))
     if not answers:
-        return HeldOut(pd.DataFrame(columns=["note"]), y[:0])
-    return HeldOut(pd.concat(answers), pd.concat(averages))
+        return HeldOutReadings(pd.DataFrame(columns=["note"]), y[:0])
+    return HeldOutReadings(pd.concat(answers), pd.concat(averages))
 
 
 def forced_answers(model: Any, X: pd.DataFrame) -> pd.DataFrame:

@@ -26,7 +26,7 @@ OUTPUTS_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Predictions:
+class CascadePredictions:
     """The `answers` for each of a sheet's cases. Only a hybrid gives `purities`.
 
     `remembered` holds the values that the sheet lacked, and that never changed in the fit.
@@ -145,7 +145,7 @@ class Predictions:
         )
 
 
-def predict_cases(model: Any, given: Parameters, report: Report[Parameters]) -> Predictions:
+def predict_cases(model: Any, given: Parameters, report: Report[Parameters]) -> CascadePredictions:
     """Read the user's operating points, convert their units, and answer each."""
     given.refuse_stated(("photos", "names", "among", "box", "reference", "boxes"), "a cascade")
     if given.table_is_photos:
@@ -173,7 +173,9 @@ def predict_cases(model: Any, given: Parameters, report: Report[Parameters]) -> 
     answers["note"] = [fault or note for fault, note in notes]
     remembered = _lacking(constants, [*stated, *records.cases])
     unused = [name for name in records.unused if name in sheet.values and name not in (*X, "case")]
-    return Predictions(model, sheet, X, remembered, unused, answers, purities, given.coverage)
+    return CascadePredictions(
+        model, sheet, X, remembered, unused, answers, purities, given.coverage
+    )
 
 
 def _kind_of_flows(model: HybridCascade, given: Parameters) -> str:

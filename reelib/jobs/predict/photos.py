@@ -23,7 +23,7 @@ READINGS_IN_ANSWER = 8
 
 
 @dataclass(frozen=True)
-class Readings:
+class PhotoPredictions:
     """The `answers` for each row of `photos`, and the `origins` that names and EXIF gave."""
 
     model: Any
@@ -149,7 +149,7 @@ class Readings:
 
 
 @remembering()
-def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) -> Readings:
+def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) -> PhotoPredictions:
     """Find the user's photos, and read each sample in them."""
     given.refuse_stated(("flows", "constants"), "photos")
     boxes = options.given_boxes(given)
@@ -176,4 +176,4 @@ def predict_photos(model: Any, given: Parameters, report: Report[Parameters]) ->
         answers = model.predict_table(X, given.coverage)
     answers["note"] = photos.without_folders(answers["note"])
     pictures = sections.take_pictures(model, X, X.index[answers["note"] != ""])
-    return Readings(model, photos, pictures, found, answers, given.coverage)
+    return PhotoPredictions(model, photos, pictures, found, answers, given.coverage)

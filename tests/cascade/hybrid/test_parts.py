@@ -19,7 +19,7 @@ from reelib.cascade.case import checked_points
 from reelib.cascade.hybrid import correction, features, intervals, meters, noise, products
 from reelib.cascade.hybrid.departures import Departures
 from reelib.cascade.hybrid.diagnosis import StageSeparations
-from reelib.cascade.hybrid.regression import Hyperprior, LinearModel, NormalEquations, Prior
+from reelib.cascade.hybrid.regression import GroupHyperprior, LinearModel, NormalEquations, Prior
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.steady import solve
 from reelib.io.assays import Assays, read_assays
@@ -188,7 +188,7 @@ def test_mackays_updates_find_the_likeliest_prior(linear):
     model = replace(model, target=model.target + model.by_weight @ [2, -1, 3, 0.5, -2])
     linear = model, design, None, export_variance
     best = minimize_scalar(lambda sd: -log_likelihood(linear, np.full(5, sd)), bounds=(0.01, 20)).x
-    prior, free = Prior.of("all", np.ones(5)), Hyperprior(0, np.full(5, np.inf))
+    prior, free = Prior.of("all", np.ones(5)), GroupHyperprior(0, np.full(5, np.inf))
     tuned = model.normal_equations(export_variance).tuned_posterior(prior, prior.sd, free, 30)
     assert_allclose(tuned.prior_sd, best, rtol=1e-4)
 
@@ -226,7 +226,7 @@ def test_the_noises_scale_has_an_inverse_and_the_stated_slope():
 
 def test_a_bound_counts_by_its_probability():
     assays = Assays(["a", "b", "c"], np.full((1, 3), 0.3), np.array([[0, -1, 1]]))
-    level = noise.AssayNoise(np.full(3, noise.LINEAR_KNEE), sd=np.full(3, 0.02 * 0.01))
+    level = noise.ColumnNoise(np.full(3, noise.LINEAR_KNEE), sd=np.full(3, 0.02 * 0.01))
     logits = np.full((1, 3), np.log(0.31 / 0.69))
     found = level.residuals(assays, logits)
     exact, below, above = found.values[0]
