@@ -4,7 +4,7 @@ A colour a little unlike the standards is read with a wider interval, by as much
 or stray light of that size would move the reading. Only a colour far from them is refused.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +17,7 @@ from reelib.photo.curve import Curve
 from reelib.photo.gamut import SURFACE_DOUBT, Gamut
 from reelib.photo.lamp_map import LampMap
 
+BATCH = 64  # photos read at a time, since each needs its distance to every standard
 RECODING = 0.0045  # rounding to whole levels, in log light at mid-grey: 2.2 / 140 / √12
 
 # The rest were set by trial on the virtual bench, a plate of dyes and two sets of pH strips.
@@ -156,6 +157,12 @@ class Calibration:
         A photo that is `recoded` was saved in another way than the standards, and so is rounded
         differently. `shading` is the depth of any shadow seen on its panel.
         """
+        batches = np.array_split(np.arange(len(shading)), len(shading) // BATCH + 1)
+        parts = [self._estimate(colours.take(k), recoded[k], shading[k]) for k in batches]
+        names = [field.name for field in fields(Estimate)]
+        return Estimate(*(np.concatenate([getattr(part, n) for part in parts]) for n in names))
+
+    def _estimate(self, colours: Colours, recoded: np.ndarray, shading: np.ndarray) -> Estimate:
         tolerances, colours = self.tolerances, self._held(colours)
         blur = excusable = recoded[:, None, None] * RECODING**2 * np.eye(3)
         if self.lamp_map:

@@ -46,3 +46,14 @@ def test_kernels_run_where_nothing_can_be_written(package):
     blocked.touch()
     found = answer_and_cache_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
     assert found == ["1", "0"]
+
+
+def test_a_cache_that_names_a_renamed_type_is_started_afresh(package):
+    (package / "caller.py").write_text(
+        "from kernels import compiled\nfrom kernels.callee import Pair\n"
+        "first = compiled(lambda pair: pair.a)\nprint(first(Pair(1, 2)))"
+    )
+    for name in ("Before", "After"):
+        source = f"from collections import namedtuple\nPair = {name} = namedtuple('{name}', 'a b')"
+        (package / "callee.py").write_text(source)
+        assert answer_and_cache_hits(package) == ["1"]

@@ -20,6 +20,13 @@ class _KernelCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(sig, codegen), _DIGEST)
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (AttributeError, ImportError):  # the index names a type that has since been renamed
+            self.flush()
+            return None
+
 
 def compiled(function: _Function) -> _Function:
     """Compile with numba, and keep the code until its own file or any in this folder changes."""
