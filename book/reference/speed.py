@@ -11,7 +11,7 @@
 #
 # How does `reelib` compare with what you could use in its place? `make bench` times each piece of
 # work beside its peer, in one run on one machine, and writes `data/speed.csv`. Trust the ratios
-# more than the times. These were **measured** on two cores of a busy, shared AMD EPYC server, with
+# more than the times. These were **measured** on two cores of a shared AMD EPYC server, with
 # Python 3.11 on Linux.
 
 # %% tags=["parameters", "remove-cell"]
