@@ -21,7 +21,7 @@
 # The sets are not part of this project. `make validate DATA=<their folder>` runs the checks, writes
 # `data/outside/`, which this page shows, and lists any aim that was missed. Models are fitted on
 # training files or folds only, and all rows count unless the measure is about refusals. An aim is
-# a figure that the project set itself before the run.
+# a figure that the project set itself.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink

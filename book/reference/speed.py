@@ -26,8 +26,10 @@ from book import kit
 rows = pd.read_csv(kit.DATA / "speed.csv")
 verdict = np.where(rows.ratio >= rows.target, "met", "missed")
 aims = (rows.target.map("≥ {:g}: ".format) + verdict).where(rows.target.notna(), "")
-names = {"size": "input", "peer": "against", "ours_s": "ours", "peer_s": "theirs"}
-table = rows.assign(aim=aims)[["work", "ratio", "aim", *names]].rename(columns=names)
+work = rows.work + ": " + rows["size"] + ". Against " + rows.peer + "."
+table = pd.DataFrame(
+    {"work": work, "ours": rows.ours_s, "theirs": rows.peer_s, "ratio": rows.ratio, "aim": aims}
+)
 caption = "Seconds, unless the row names another unit. The ratio is theirs over ours (measured)."
 kit.table(table, caption, "{:.3g}", index=False)
 
