@@ -107,7 +107,7 @@ class CascadeTwin(BaseEstimator):
     def fit(self, log: pd.DataFrame, y: None = None) -> "CascadeTwin":
         """Learn the plant from its log. A few weeks with assays each shift are a good start."""
         self._check_stages()
-        read_times(log)
+        read_times(log)  # so that what is no log is refused as that, and not for its columns
         elements = chain([*log, *(self.betas or ())], need_betas=False, order=self.order)
         extracted = elements[cut_index(elements, self.extracted) :]
         unused = [name for name in log if is_quantity(name) and log[name].isna().all()]
@@ -168,10 +168,8 @@ class CascadeTwin(BaseEstimator):
             outputs = [*history.columns.assays, *self.model_.assays, *self.model_.layout.products]
         outputs = list(dict.fromkeys([outputs] if isinstance(outputs, str) else outputs))
         asked = log if times is None else pd.DataFrame({"time": times})
-        estimates, filter = (
-            self._estimates(history, asked, outputs),
-            self._follower_of(history).filter,
-        )
+        estimates = self._estimates(history, asked, outputs)
+        filter = self._follower_of(history).filter
         moments, columns = read_times(asked), {"time": asked["time"].array}
         for name, logits, sd in zip(outputs, estimates.logits.T, estimates.sd.T, strict=True):
             noise = filter.noise(name)
@@ -219,7 +217,9 @@ class CascadeTwin(BaseEstimator):
         present = self.present(log)
         limits = (organic_l_min_limits, scrub_l_min_limits)
         found = advice.advise(present, purity, limits, shift_hours)
-        doubts = notes.doubts(present, purity)
+        products = notes.assayed_impurities(present)
+        doubts = notes.doubts(present, products, purity)
+        conditions = notes.conditions(present, products, found, purity)
         alarms, grave = notes.alarms(present, log)
         backed = not (doubts or grave)
         outcome = notes.outcome(found, all(pair is not None for pair in limits), backed)
@@ -233,9 +233,7 @@ class CascadeTwin(BaseEstimator):
             "aqueous_purity": found.purities_now[0],
             "organic_purity": found.purities_now[1],
             "feed_l_min": found.feed_l_min,
-            "note": " ".join(
-                [*doubts, *outcome, *alarms, *notes.conditions(present, found, purity)]
-            ),
+            "note": " ".join([*doubts, *outcome, *alarms, *conditions]),
         }
         return pd.DataFrame({name: np.array([value]) for name, value in row.items()}, copy=False)
 

@@ -12,16 +12,36 @@ from reelib.cascade.twin.history import HOUR
 from reelib.cascade.twin.review import disagreements
 
 LEAST_PRODUCT_ASSAYS = 3
-FAR_FROM_SEEN = 0.1  # past the organic per unit of feed in the fitted log; assumed
+FAR_FROM_SEEN = 0.1  # past the organic per unit of feed in the log; assumed
 
 
-def doubts(present: Present, purity: float) -> list[str]:
+@dataclass(frozen=True)
+class Impurities:
+    """The most impurity that each sample of a product can have held, and whether by a bound."""
+
+    limits: np.ndarray
+    is_bound: np.ndarray
+
+    @property
+    def purest(self) -> float:
+        return float(1 - self.limits.min()) if len(self.limits) else np.nan
+
+    @property
+    def purest_is_a_bound(self) -> bool:
+        return bool(len(self.limits) and self.is_bound[self.limits.argmin()])
+
+
+def assayed_impurities(present: Present) -> list[Impurities]:
+    """What the log's assays show of the aqueous product, and of the organic one."""
+    return [_assayed_impurities(present, phase) for phase in (0, 1)]
+
+
+def doubts(present: Present, products: list[Impurities], purity: float) -> list[str]:
     """Why the log cannot back a promise of purity."""
     model, notes = present.filter.model, []
     if not present.history.is_assay.any():
         return ["This log has no assay, so the plant's state is unknown; give a longer one."]
-    for phase, name in enumerate(model.layout.products):
-        assayed = _assayed_impurities(present, phase)
+    for name, assayed in zip(model.layout.products, products, strict=True):
         if len(assayed.limits) < LEAST_PRODUCT_ASSAYS and name not in model.assays:
             notes.append(f"The purity is unverified until {name} has been assayed a few times.")
         elif assayed.purest < purity and assayed.purest_is_a_bound:
@@ -67,7 +87,9 @@ def outcome(advice: Advice, limits_given: bool, backed: bool) -> list[str]:
     return []
 
 
-def conditions(present: Present, advice: Advice, purity: float) -> list[str]:
+def conditions(
+    present: Present, products: list[Impurities], advice: Advice, purity: float
+) -> list[str]:
     """What else the reader of the advice must know."""
     layout, history, notes = present.filter.model.layout, present.history, []
     if not history.running[-1]:
@@ -93,30 +115,13 @@ def conditions(present: Present, advice: Advice, purity: float) -> list[str]:
             "The plan ends at flows that the log has not seen; watch the products' assays."
         )
 
-    for phase, name in enumerate(layout.products):
-        assayed = _assayed_impurities(present, phase)
+    for name, assayed in zip(layout.products, products, strict=True):
         if assayed.purest < purity and not assayed.purest_is_a_bound:
             notes.append(f"No assay of {name} has yet been purer than {_per_cent(assayed.purest)}.")
     return notes
 
 
-@dataclass(frozen=True)
-class _Impurities:
-    """The most impurity that each sample of a product can have held, and whether by a bound."""
-
-    limits: np.ndarray
-    is_bound: np.ndarray
-
-    @property
-    def purest(self) -> float:
-        return float(1 - self.limits.min()) if len(self.limits) else np.nan
-
-    @property
-    def purest_is_a_bound(self) -> bool:
-        return bool(len(self.limits) and self.is_bound[self.limits.argmin()])
-
-
-def _assayed_impurities(present: Present, phase: int) -> _Impurities:
+def _assayed_impurities(present: Present, phase: int) -> Impurities:
     """From each sample's own share of the right elements, or else the sum of its wrong ones."""
     cascade, assayed = present.filter.cascade, present.filter.sources.assayed
     wrong = (cascade.extracted != phase).astype(float)
@@ -133,7 +138,7 @@ def _assayed_impurities(present: Present, phase: int) -> _Impurities:
     # A sample counts once it covers each wrong element; replicates are averaged.
     covers = np.bincount(sample, assayed.inside.sum(axis=1)[parts.source]) / wrong.sum()
     whole = covers >= 1
-    return _Impurities(
+    return Impurities(
         limits=np.append(1 - purities.value, (np.bincount(sample, parts.value) / covers)[whole]),
         is_bound=np.append(purities.side != 0, np.bincount(sample, parts.side)[whole] != 0),
     )

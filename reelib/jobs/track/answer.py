@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from reelib.cascade.twin import notes
 from reelib.cascade.twin.advice import FORECAST_HOURS
@@ -25,7 +26,7 @@ def give_answer(plant: Followed, given: Parameters, report: Report[Parameters]) 
     )
     setting = f"Set the organic to {organic} and the scrub to {scrub}"
     if plant.twin.model_.misfit:
-        alarms, _ = notes.alarms(plant.twin.present(plant.log), plant.log)
+        alarms, _ = notes.alarms(plant.present, plant.log)
         report.warn(plant.twin.model_.misfit)
         report.answer("The twin does not fit this log, so do not act on it.", " ".join(alarms))
         return
@@ -88,9 +89,9 @@ def _state(plant: Followed, given: Parameters) -> str:
     state, unchanged = "On specification", "If nothing changes"
     if plant.is_stopped:
         state, unchanged = "Stopped, and on specification", "If it restarts at its last flows"
-    present = plant.twin.present(plant.log)
+    present = plant.present
     _, is_contradicted = notes.alarms(present, plant.log)
-    if is_contradicted or notes.doubts(present, given.purity):
+    if is_contradicted or notes.doubts(present, notes.assayed_impurities(present), given.purity):
         return f"{state} by the twin's estimate, but the assays do not confirm it."
     if np.isinf(row.hours_left):
         likely = f"over {FORECAST_HOURS[-1] / 24:.0f} days"
@@ -121,10 +122,10 @@ def _flow(plant: Followed, stream: str, l_min: float) -> str:
 
 
 def _purities_by_weight(plant: Followed) -> np.ndarray:
-    layout, present = plant.twin.model_.layout, plant.twin.present(plant.log)
+    layout, present = plant.twin.model_.layout, plant.present
     light = [element for element in layout.elements if element not in layout.extracted]
     purities = []
     for product, wanted in zip(layout.products, (light, layout.extracted), strict=True):
         logits = present.filter.logits(present.belief, [f"{product}_{e}" for e in layout.elements])
-        purities.append(oxide_weight_fraction(1 / (1 + np.exp(-logits)), layout.elements, wanted))
+        purities.append(oxide_weight_fraction(expit(logits), layout.elements, wanted))
     return np.array(purities)

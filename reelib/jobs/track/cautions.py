@@ -52,7 +52,7 @@ def _short_log(plant: Followed, given: Parameters) -> list[str]:
 
 
 def _doubted_strengths(plant: Followed) -> list[str]:
-    present, found = plant.twin.present(plant.log), []
+    present, found = plant.present, []
     believed = present.filter.inputs(present.belief)
     for name in plant.log.columns.intersection(STRENGTHS):
         recorded = pd.to_numeric(plant.log[name], errors="coerce")

@@ -103,7 +103,7 @@ def show_suspects(plant: Followed, report: Report[Parameters]) -> None:
 
 def show_reagents(plant: Followed, report: Report[Parameters]) -> None:
     """List the organic, acid and base per tonne of oxide fed."""
-    present, advice = plant.twin.present(plant.log), plant.advice
+    present, advice = plant.present, plant.advice
     history, elements = present.history, plant.twin.model_.layout.elements
     report.section("Reagents per tonne")
     if not set(elements) <= set(ELEMENTS):
@@ -148,7 +148,7 @@ def show_forecast_record(plant: Followed, report: Report[Parameters]) -> None:
     if scores.empty:
         report.say("There are too few assays to tell.")
         return
-    is_product = plant.twin.present(plant.log).filter.quantities(scores.index).is_product
+    is_product = plant.present.filter.quantities(scores.index).is_product
     scores = scores.iloc[np.argsort(~is_product(plant.twin.n_stages), kind="stable")]
     table = {
         "assay": scores.index,

@@ -9,6 +9,7 @@ from reelib import load
 from reelib.cascade import CascadeTwin, case, units
 from reelib.cascade.quantities import PHASES, is_quantity
 from reelib.cascade.twin import advice as advising
+from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import FLOWS, as_timestamps
 from reelib.io.account import Account
 from reelib.io.columns import SAPONIFICATION
@@ -40,13 +41,17 @@ class Followed:
     log: pd.DataFrame
     account: Account
     now: pd.Timestamp
-    is_stopped: bool
+    present: Present
     row: pd.Series
     advice: advising.Advice
     forecasts: pd.DataFrame
     profiles: pd.DataFrame
     unchanged: pd.DataFrame
     planned: pd.DataFrame | None
+
+    @property
+    def is_stopped(self) -> bool:
+        return not self.present.history.running[-1]
 
     @property
     def now_in_words(self) -> str:
@@ -83,14 +88,13 @@ def follow(given: Parameters, report: Report[Parameters]) -> Followed:
     # Each hourly record of the same set points has its own noise, as it will in the plant.
     held = held.merge(_hours(now, now + OUTLOOK), how="right").ffill()
     planned, accounts = None, [read.account]
-    is_stopped = not present.history.running[-1]
     if given.plan:
         plan, plan_account = read_plan(given, read.zone, now, layout, report)
         accounts.append(plan_account)
         # Until the plan's first row a stopped plant stays so. A flow that it omits is as last run.
         hourly = plan.merge(_hours(now, plan.time.max() + AFTER_THE_PLAN), how="outer")
         flows = hourly.reindex(columns=list(FLOWS)).ffill().fillna(held.iloc[0][list(FLOWS)])
-        if is_stopped:
+        if not present.history.running[-1]:
             flows.loc[hourly.time < plan.time.min()] = 0.0
         planned = _after(twin, log, hourly.assign(**flows), stages)
     unused = [name for account in accounts for name in account.unused]
@@ -100,7 +104,7 @@ def follow(given: Parameters, report: Report[Parameters]) -> Followed:
         log=log,
         account=read.account,
         now=now,
-        is_stopped=is_stopped,
+        present=present,
         row=row,
         advice=advice,
         forecasts=twin.forecasts(log),
