@@ -28,12 +28,12 @@ def read_assays(y: Any) -> Assays:
     """Split targets into numbers and bounds.
 
     >>> read_assays(pd.DataFrame({"organic_15": ["<0.01", 0.2, None]})).side.ravel()
-    array([-1,  0,  0])
+    array([-1,  0,  0], dtype=int8)
     """
     table = y if isinstance(y, pd.DataFrame) else pd.DataFrame(y)
-    numeric = np.array([pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes], bool)
+    numeric = np.array([dtype.kind in "fiub" for dtype in table.dtypes.tolist()], bool)
     values = np.full(table.shape, np.nan, order="F")
-    side = np.zeros(table.shape, dtype=int, order="F")
+    side = np.zeros(table.shape, dtype=np.int8, order="F")
     values[:, numeric] = (table if numeric.all() else table.loc[:, numeric]).to_numpy(float)
     for j in np.flatnonzero(~numeric):
         column = table.iloc[:, j]

@@ -83,8 +83,8 @@ def expit(logit: float) -> float:
 
 
 @compiled
-def _fractions(logs: Array) -> Array:
-    fractions, total = np.empty(len(logs)), 0.0
+def _fill_fractions(fractions: Array, logs: Array) -> Array:
+    total = 0.0
     for i in range(len(logs)):
         fractions[i] = math.exp(logs[i])
         total += fractions[i]
@@ -99,9 +99,7 @@ def aqueous_of(cascade: Cascade, state: Array) -> Array:
     n = len(cascade.extracted)
     aqueous = np.empty((cascade.n_stages, n))
     for j in range(cascade.n_stages):
-        fractions = _fractions(state[j * n : (j + 1) * n])
-        for i in range(n):
-            aqueous[j, i] = fractions[i]
+        _fill_fractions(aqueous[j], state[j * n : (j + 1) * n])
     return aqueous
 
 
@@ -149,7 +147,7 @@ def _stages(
     extractant /= cascade.usual_feed
     scrub /= cascade.usual_feed
 
-    feed, extracted_feed = _fractions(p[FEED : FEED + n]), 0.0
+    feed, extracted_feed = _fill_fractions(np.empty(n), p[FEED : FEED + n]), 0.0
     for i in range(n):
         feed[i] *= feed_rate
         extracted_feed += feed[i] * cascade.extracted[i]
@@ -273,15 +271,24 @@ def _invert(matrix: Array) -> None:
 
 @compiled
 def add_row(target: Array, i: int, weight: float, source: Array, k: int) -> None:
-    """target[i] += weight × source[k], which NumPy's form would do through a temporary."""
-    for c in range(target.shape[1]):
-        target[i, c] += weight * source[k, c]
+    """target[i] += weight × source[k], which NumPy's form would do through a temporary.
+
+    A single column is best given as a vector: to set up the loop costs more than one entry does.
+    """
+    if target.ndim == 1:
+        target[i] += weight * source[k]
+    else:
+        for c in range(target.shape[1]):
+            target[i, c] += weight * source[k, c]
 
 
 @compiled
 def scale_row(target: Array, i: int, weight: float) -> None:
-    for c in range(target.shape[1]):
-        target[i, c] *= weight
+    if target.ndim == 1:
+        target[i] *= weight
+    else:
+        for c in range(target.shape[1]):
+            target[i, c] *= weight
 
 
 @compiled
@@ -293,7 +300,7 @@ def _solve(stages: StageTerms, aqueous: Array, hours: float, surplus: Array) -> 
     n_stages, n = aqueous.shape
     slopes = _equilibrium_slopes(stages, aqueous)
     inverses, below = np.empty((n_stages, n, n)), np.zeros((n, n))
-    change, carried = np.zeros(surplus.shape), np.zeros((n, surplus.shape[1]))
+    change, carried = np.zeros(surplus.shape), np.zeros_like(surplus[:n])
     for j in range(n_stages):
         slip, inverse, slope = 1 - stages.efficiency[j], inverses[j], slopes[j]
         rising = stages.organic_flow[j - 1] if j else 0.0
@@ -392,10 +399,10 @@ def advance(
     flat = new.reshape(size)
     for _ in range(40):
         surplus = _surplus(cascade, stages, old, new, hours)
-        change, largest = _solve(stages, new, hours, surplus.reshape(size, 1)), 0.0
+        change, largest = _solve(stages, new, hours, surplus), 0.0
         for row in range(size):
             # Newton's step, held to where a mole fraction can be.
-            moved = min(max(flat[row] + change[row, 0], 0.05 * flat[row], _LEAST), 1.0)
+            moved = min(max(flat[row] + change[row], 0.05 * flat[row], _LEAST), 1.0)
             largest = max(largest, abs(moved / flat[row] - 1))
             flat[row] = moved
         if largest < 3e-3:  # the next correction would be about its square
@@ -432,7 +439,8 @@ def _amounts(
 ) -> Array:
     """For each quantity: the fractions inside and outside it, and the share of feed mixed in."""
     n_stages, n = aqueous.shape
-    organic, feed = _organic(stages, aqueous), _fractions(parameters[FEED : FEED + n])
+    organic = _organic(stages, aqueous)
+    feed = _fill_fractions(np.empty(n), parameters[FEED : FEED + n])
     amounts = np.zeros((len(wanted.stage), 3))
     for q in range(len(amounts)):
         phase, j, bypass = wanted.phase[q], wanted.stage[q], 0.0

@@ -35,11 +35,13 @@ def follow(
     pumps: Array,
     block: Array,
     guesses: Array,
+    stop_above: float,
 ) -> Path:
     """Take each step at its flows. `products` are the aqueous one and then the organic one.
 
     The slopes are in the organic and scrub flows of each `block` of steps; with blocks of −1 there
-    are none. `guesses` are the states along a plan nearby, if there is one.
+    are none. `guesses` are the states along a plan nearby, if there is one. The path ends early
+    once an impurity's logit passes `stop_above`.
     """
     size, width = cascade.n_stages * len(cascade.extracted), 2 * (block[-1] + 1)
     state, columns = start.copy(), np.zeros((size + SCRUB_BIAS + 1, width))
@@ -60,4 +62,7 @@ def follow(
                 add_row(path.slopes[step], product, sign * by_state[product, row], columns, row)
         for row in range(len(state)):
             path.states[step, row] = state[row]
+        if max(path.impurities[step, 0], path.impurities[step, 1]) > stop_above:
+            taken = slice(step + 1)
+            return Path(path.states[taken], path.impurities[taken], path.slopes[taken])
     return path

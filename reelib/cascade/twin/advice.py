@@ -12,7 +12,8 @@ from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import HOUR, History
 
 # The moments of the forecast with nothing changed. Past a month, "how long" is infinity.
-FORECAST_HOURS = np.array([8.0, 24, 60, 140, 320, 720])
+FORECAST_HOURS = np.array([0.0, 8, 24, 60, 140, 320, 720])
+_FORECAST_STEPS = np.diff(FORECAST_HOURS)
 # The plan aims below the allowed impurity by this many standard deviations of a forecast that
 # reaches past the next assay and the next move, and by a factor from e^0.4 to e^2. All were chosen
 # on virtual plants, for 99 % of hours on specification.
@@ -64,15 +65,12 @@ def advise(
 
     now = _flows_now(history, last, filter.model.disturbances.meter_noise)
     impurities = PRODUCT_SIGNS * filter.logits(belief, products)
-    hours = np.append(0, FORECAST_HOURS)
-    unchanged = controller.follow(
-        np.diff(hours), np.tile(now[1:], (len(hours) - 1, 1)), feed=now[0]
-    )
-    worse = np.append(impurities.max(), unchanged.impurities.max(axis=1))
-    hours_left = first_crossing(hours, worse - allowed)
+    unchanged = controller.impurities_until(allowed, _FORECAST_STEPS, now)
+    worse = np.append(impurities.max(), unchanged.max(axis=1))
+    hours_left = first_crossing(FORECAST_HOURS, worse - allowed)
 
     settled = feed * _last_shift_per_feed(history, last, shift_hours)
-    ahead = shift_hours + (hours_between_assays(history) or shift_hours)
+    ahead = shift_hours + (history.hours_between_assays or shift_hours)
     count = min(ceil(ahead / LONGEST_STEP_HOURS), 10)
     balanced = np.array([feed, controller.balancing_organic(settled[1]), settled[1]])
     sd = filter.sd_after(belief, np.full(count, ahead / count), balanced, products)
@@ -118,13 +116,6 @@ def flow_limits(history: History, feed: float, given: Sequence[Sequence[float] |
     return Limits(low, high)
 
 
-def hours_between_assays(history: History) -> float:
-    """The usual time between the log's last assays, or 0 if there are not two."""
-    gaps = np.diff(history.measurements.time[history.is_assay][-200:])
-    gaps = np.sort(gaps[gaps > 0])
-    return float(gaps[len(gaps) // 2] / HOUR) if len(gaps) else 0.0
-
-
 def first_crossing(hours: np.ndarray, excess: np.ndarray) -> float:
     """When the excess first rises above zero, or infinity."""
     if not (excess > 0).any():
@@ -164,7 +155,7 @@ def _as_pumps_can_hold(controller: Controller, plan: Plan, limits: Limits, steps
     # The next three shifts take back what the rounding added.
     taken_back = flows[steps : 2 * steps] - (flows[0] - plan.flows[0]) / 3
     flows[steps : 2 * steps] = np.clip(taken_back, limits.low, limits.high)
-    return controller.follow(plan.hours, flows, near=plan)
+    return controller.with_flows(plan, flows)
 
 
 def _round_settings(flow: float, low: float, high: float) -> list[float]:

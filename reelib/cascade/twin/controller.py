@@ -67,21 +67,15 @@ class Controller:
         """The organic that exports exactly the feed's extracted elements, at this scrub."""
         return max(self._organic_for_feed + self.organic_per_scrub * scrub_l_min, 0.0)
 
-    def follow(
-        self,
-        hours: np.ndarray,
-        flows: np.ndarray,
-        feed: float | None = None,
-        near: Plan | None = None,
-    ) -> Plan:
-        """What comes of holding each pair of flows for its hours. A plan `near` it saves work."""
-        pumps = np.column_stack([np.full(len(hours), feed or self.feed_l_min), flows])
-        no_slopes = np.full(len(hours), -1)
-        guesses = near.states if near else np.zeros((0, len(self._state)))
-        found = planning.follow(
-            self._cascade, self._state, self._products, hours, pumps, no_slopes, guesses
-        )
-        return Plan(hours, flows, found.impurities, found.states)
+    def impurities_until(self, allowed: float, hours: np.ndarray, pumps: np.ndarray) -> np.ndarray:
+        """Both logits after each step at fixed feed, organic and scrub, until one is too high."""
+        flows = pumps[None, 1:].repeat(len(hours), axis=0)
+        return self._path(hours, pumps[0], flows, stop_above=allowed).impurities
+
+    def with_flows(self, plan: Plan, flows: np.ndarray) -> Plan:
+        """What comes of slightly different flows in a plan's steps."""
+        path = self._path(plan.hours, self.feed_l_min, flows, guesses=plan.states)
+        return Plan(plan.hours, flows, path.impurities, path.states)
 
     def plan(
         self,
@@ -98,7 +92,7 @@ class Controller:
         """
         horizon = max(HORIZON_HOLDUPS * self.holdup_hours / shift_hours, LEAST_HORIZON_SHIFTS)
         ends = 4.0 ** np.arange(min(np.ceil(np.log(horizon) / np.log(4)), 7) + 1)  # in shifts
-        shifts = np.diff(ends, prepend=0)
+        shifts = ends - ends // 4
         reach = (1 + move) ** np.minimum(ends - (shifts - 1) / 2, 40)[:, None]
         scale = np.maximum(now, 0.05 * limits.high)
         low = np.clip(now / reach, limits.low, limits.high)
@@ -107,31 +101,42 @@ class Controller:
         block = np.repeat(np.arange(len(shifts)), steps_per_block)
         hours = shift_hours * shifts[block] / steps_per_block
 
-        def simulate(flows: np.ndarray, guesses: np.ndarray) -> planning.Path:
-            pumps = np.column_stack([np.full(len(hours), self.feed_l_min), flows[block]])
-            return planning.follow(
-                self._cascade, self._state, self._products, hours, pumps, block, guesses
-            )
-
         flows = np.clip(self._balanced_near(now[1], limits), low, high)
-        path = simulate(flows, np.zeros((0, len(self._state))))
+        path = self._path(hours, self.feed_l_min, flows[block], block)
         cost, damping = problem.cost(flows, path.impurities), 0.03
         for _ in range(30):
             trial, promised = problem.improve(flows, path, damping)
             if cost - promised < TOLERANCE * cost:
                 break
-            trial_path = simulate(trial, path.states)
+            trial_path = self._path(hours, self.feed_l_min, trial[block], block, path.states)
             gain = cost - problem.cost(trial, trial_path.impurities)
             damping *= 0.25 if gain > 0.5 * (cost - promised) else 2 if gain > 0 else 8
             if gain > 0:
                 flows, path, cost = trial, trial_path, cost - gain
         return Plan(hours, flows[block], path.impurities, path.states)
 
+    def _path(
+        self,
+        hours: np.ndarray,
+        feed: float,
+        flows: np.ndarray,
+        block: np.ndarray | None = None,
+        guesses: np.ndarray | None = None,
+        stop_above: float = np.inf,
+    ) -> planning.Path:
+        pumps = np.empty((len(hours), 3))
+        pumps[:, 0], pumps[:, 1:] = feed, flows
+        block = np.full(len(hours), -1) if block is None else block
+        guesses = np.zeros((0, len(self._state))) if guesses is None else guesses
+        return planning.follow(
+            self._cascade, self._state, self._products, hours, pumps, block, guesses, stop_above
+        )
+
     def _balanced_near(self, scrub: float, limits: Limits) -> np.ndarray:
         """The balanced pair nearest to this scrub that the limits allow."""
-        organic = np.clip(self.balancing_organic(scrub), limits.low[0], limits.high[0])
+        organic = min(max(self.balancing_organic(scrub), limits.low[0]), limits.high[0])
         scrub = (organic - self._organic_for_feed) / self.organic_per_scrub
-        scrub = np.clip(scrub, limits.low[1], limits.high[1])
+        scrub = min(max(scrub, limits.low[1]), limits.high[1])
         return np.array([self.balancing_organic(scrub), scrub])
 
 

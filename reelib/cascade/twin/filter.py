@@ -51,7 +51,7 @@ class Estimates:
 
     def take(self, rows: np.ndarray) -> "Estimates":
         """Select or repeat moments."""
-        return Estimates(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Estimates(*[values[rows] for values in vars(self).values()])
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class Innovations:
         return self.mistyped > 0.5
 
     def followed_by(self, later: "Innovations") -> "Innovations":
-        names = [field.name for field in fields(self)]
-        return Innovations(*(np.append(getattr(self, n), getattr(later, n)) for n in names))
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return Innovations(*map(np.concatenate, pairs))
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,10 @@ class Filter:
             looks = np.maximum(last_node, moments - moments % (step // LOOKS_PER_STEP))
         ends = np.union1d(nodes, looks)
         starts = nodes[np.maximum(np.searchsorted(nodes, ends) - 1, 0)]
-        reported = np.isin(ends, looks)
+        looked_at = np.searchsorted(ends, looks)
+        reported, aside = np.zeros(len(ends), bool), np.ones(len(ends), bool)
+        reported[looked_at] = True
+        aside[np.searchsorted(ends, nodes)] = False
         records = np.searchsorted(history.flow_times, [starts, ends])
         first = np.append(np.searchsorted(measured.time, ends), len(measured.time))
         inputs = np.bincount(np.searchsorted(ends, input_times), minlength=len(ends))
@@ -223,7 +226,7 @@ class Filter:
             hours=(ends - starts) / HOUR,
             pumps=history.mean_flows(starts, ends),
             records=records[1] - records[0],
-            aside=~np.isin(ends, nodes),
+            aside=aside,
             reported=reported,
             learning=ends > self.model.fitted_until,
             first=first,
@@ -234,7 +237,7 @@ class Filter:
             stated=measured.stated,
         )
         done = self._run(schedule, belief, outputs)
-        estimates = done.estimates.take(np.searchsorted(ends[reported], looks))
+        estimates = done.estimates.take(reported.cumsum()[looked_at] - 1)
         return Pass(done.belief, estimates, done.innovations, done.gradient, done.information)
 
     def inputs(self, belief: Belief) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """A log as the filter takes it: flows that hold until the next record, and timed measurements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Measurements:
 
     def take(self, which: Any) -> "Measurements":
         """Select or reorder measurements."""
-        return Measurements(*(getattr(self, field.name)[which] for field in fields(self)))
+        return Measurements(*[values[which] for values in vars(self).values()])
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,22 @@ class History:
     columns: Columns
     measurements: Measurements
 
-    @property
+    @cached_property
     def end(self) -> int:
         """The time of the last record."""
         return int(max([self.start, *self.flow_times[-1:], *self.measurements.time[-1:]]))
 
-    @property
+    @cached_property
     def is_assay(self) -> np.ndarray:
         """For each measurement, whether it is of a stage rather than of the feed or a strength."""
         return self.measurements.source < len(self.columns.assays)
+
+    @cached_property
+    def hours_between_assays(self) -> float:
+        """The usual time between the last assays, or 0 if there are not two."""
+        gaps = np.diff(self.measurements.time[self.is_assay][-200:])
+        gaps = np.sort(gaps[gaps > 0])
+        return float(gaps[len(gaps) // 2] / HOUR) if len(gaps) else 0.0
 
     def of(self, name: str) -> Measurements:
         """One column's measurements."""
@@ -183,33 +190,42 @@ def read_history(log: pd.DataFrame, elements: Sequence[str], highest_flows: np.n
         log, times = log.iloc[order], times[order]
     headers = [str(name) for name in log.columns.tolist()]
     _require_flows(headers)
-    for name in set(feed_elements(headers)) - set(elements):
-        if np.nansum(numbers(log, [f"feed_{name}"])) > 0:
-            raise ValueError(f"column feed_{name}: the twin knows only {', '.join(elements)}")
+    columns, unknown_feed = _sort_headers(tuple(headers), tuple(elements))
+    for name in unknown_feed:
+        if np.nansum(numbers(log, [name])) > 0:
+            raise ValueError(f"column {name}: the twin knows only {', '.join(elements)}")
 
-    assays = tuple(name for name in headers if is_quantity(name))
-    readings = tuple(name for name in assays if f"{name}_sd" in headers)
-    columns = Columns(assays, readings, STRENGTHS + tuple(f"feed_{name}" for name in elements))
+    assays = columns.assays
     values, sides = _read_numbers(log, headers, FLOWS + columns.inputs + assays)
     flows, values, sides = values[: len(FLOWS)], values[len(FLOWS) :], sides[len(FLOWS) :]
     recorded, flows, running = _held_flows(flows, log.index, highest_flows)
 
     _drop_implied_shares(values[len(columns.inputs) :], assays, tuple(elements))
-    place, rows = np.nonzero(np.isfinite(values))
+    place, rows = np.divmod(np.flatnonzero(np.isfinite(values)), len(times))
     found = Measurements(
         time=times[rows],
         source=(place + len(assays)) % len(values),
         value=values[place, rows],
-        side=sides[place, rows],
+        side=sides[place, rows].astype(int),
         stated=np.ones(len(rows)),
     )
     _check_shares(found, columns)
-    for name in readings:
+    for name in columns.readings:
         mine = found.source == assays.index(name)
         found.stated[mine] = _read_stated_sd(log, name)[rows[mine]]
-    found = _with_inputs_as_logarithms(found, columns, log.index[rows])
+    found = _with_inputs_as_logarithms(found, columns, log.index, rows)
     found = found.take(np.argsort(found.time, kind="stable"))
     return History(int(times[0]), times[recorded], flows, running, columns, found)
+
+
+@cache
+def _sort_headers(headers: tuple[str, ...], elements: tuple[str, ...]) -> tuple[Columns, list[str]]:
+    """What a log measures, and its columns for any other element in the feed."""
+    assays = tuple(name for name in headers if is_quantity(name))
+    readings = tuple(name for name in assays if f"{name}_sd" in headers)
+    inputs = STRENGTHS + tuple(f"feed_{name}" for name in elements)
+    others = [f"feed_{name}" for name in feed_elements(headers) if name not in elements]
+    return Columns(assays, readings, inputs), others
 
 
 def _read_numbers(
@@ -217,7 +233,7 @@ def _read_numbers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Values and sides of bounds, shaped (name, row), and blank where a column is absent."""
     values = np.full((len(names), len(log)), np.nan)
-    sides = np.zeros(values.shape, int)
+    sides = np.zeros(values.shape, np.int8)
     present = [k for k, name in enumerate(names) if name in headers]
     if twice := [name for name in names if headers.count(name) > 1]:
         raise ValueError(f"column {twice[0]} appears twice")
@@ -253,7 +269,8 @@ def _held_flows(
     """The rows that record a flow, all three flows in each, and whether the plant ran."""
     stopped = STOPPED / HIGHEST_FLOW * highest[:, None]
     # A meter at rest may read a little below zero.
-    for k, row in zip(*np.nonzero(flows < -stopped), strict=True):
+    if (negative := flows < -stopped).any():
+        k, row = np.argwhere(negative)[0]
         raise ValueError(f"row {labels[row]}, column {FLOWS[k]}: {flows[k, row]:g} is negative")
     given = flows <= highest[:, None]
     last = np.maximum.accumulate(np.where(given, np.arange(flows.shape[1]), -1), axis=1)
@@ -263,13 +280,13 @@ def _held_flows(
 
 
 def _with_inputs_as_logarithms(
-    found: Measurements, columns: Columns, labels: pd.Index
+    found: Measurements, columns: Columns, labels: pd.Index, rows: np.ndarray
 ) -> Measurements:
     """Take the logarithm of each strength and feed fraction that is news, and drop the rest."""
     is_input = found.source >= len(columns.assays)
     for k in np.flatnonzero(is_input & (found.value < 0))[:1]:
         name = columns.sources[found.source[k]]
-        raise ValueError(f"row {labels[k]}, column {name}: {found.value[k]:g} is negative")
+        raise ValueError(f"row {labels[rows[k]]}, column {name}: {found.value[k]:g} is negative")
     # A value that is copied down the sheet was measured only once.
     copied = np.append(False, (np.diff(found.value) == 0) & (np.diff(found.source) == 0))
     is_strength = found.source < len(columns.assays) + len(STRENGTHS)

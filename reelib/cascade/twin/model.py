@@ -1,6 +1,7 @@
 """What a fitted twin knows about its plant. These fields are also what its file holds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -165,7 +166,7 @@ class TwinModel:
         names = beta_columns(self.layout.elements)
         return {name: float(np.exp(np.exp(self.fixed[name]))) for name in names}
 
-    @property
+    @cached_property
     def holdup_hours(self) -> float:
         """The rare earth in the whole cascade, in hours of the usual feed."""
         scrub_stages = self.layout.n_stages - self.layout.feed_stage

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from reelib.cascade.twin.advice import Advice, hours_between_assays
+from reelib.cascade.twin.advice import Advice
 from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import HOUR
 from reelib.cascade.twin.review import disagreements
@@ -98,19 +98,13 @@ def conditions(
 
     last = history.measurements.time[history.is_assay][-1:]
     silent = (history.end - last[0]) / HOUR if len(last) else 0
-    if silent > 3 * max(8.0, hours_between_assays(history)):
+    if silent > 3 * max(8.0, history.hours_between_assays):
         notes.append(f"There has been no assay for {silent:.0f} hours, so the margin is wide.")
 
-    flows = history.flows
-    seen = np.divide(
-        flows[:, 1], flows[:, 0], out=np.full(len(flows), np.nan), where=history.running
-    )
+    feed, organic, _ = history.flows.T
+    seen = organic[history.running] / feed[history.running]
     planned = advice.plan.flows[-1, 0] / advice.feed_l_min
-    if (
-        not (1 - FAR_FROM_SEEN) * np.nanmin(seen)
-        <= planned
-        <= (1 + FAR_FROM_SEEN) * np.nanmax(seen)
-    ):
+    if not (1 - FAR_FROM_SEEN) * seen.min() <= planned <= (1 + FAR_FROM_SEEN) * seen.max():
         notes.append(
             "The plan ends at flows that the log has not seen; watch the products' assays."
         )
