@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 JOBS ?= 2
 
 # Inside the conda environment of environment.yml, use it; otherwise make .venv.
@@ -66,8 +66,8 @@ validate: $(READY)
 clean:
 	rm -rf _build
 
-.venv/ready: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/ready: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	.venv/bin/python -m pip install --quiet -c constraints.txt uv
 	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e '.[test]'
 	@touch $@

@@ -3,7 +3,7 @@ name: reelib
 channels:
   - conda-forge
 dependencies:
-  - python=3.12
+  - python=3.14
   - make
   - pip
   - pip:

@@ -7,7 +7,7 @@ the state of `reelib.io.model_files.Savable`.
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -23,10 +23,8 @@ from reelib.metrics import errors
 # A decorator for fits. On their small matrices, threads wait for each other longer than they work.
 one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
 
-
-def all_or_nothing(fit: Fit) -> Fit:
+def all_or_nothing[Fit: Callable[..., Any]](fit: Fit) -> Fit:
     """Decorate `fit`, so that it starts unfitted and, if it fails, leaves the model as it was.
 
     The decorator is one more frame for a warning's `stacklevel` to count.

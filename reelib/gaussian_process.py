@@ -93,7 +93,7 @@ def evidence(kernel: Kernel, x: np.ndarray, y: np.ndarray, free_scale: bool = Fa
     factor, and the cost of pure noise is then len(y) / 2 × ln(mean of y²).
     """
     targets = y.reshape(len(y), -1)
-    rows, outputs = len(targets), max(1, targets.any(axis=0).sum())
+    rows, outputs = len(targets), max(1, int(targets.any(axis=0).sum()))
     r = kernel.distance(x, x)
     decay = kernel.height**2 * np.exp(-r)
     curve = decay * polyval(r, _CORRELATION[kernel.smoothness])

@@ -25,7 +25,7 @@ def sweep(
     ----------
     scheduler
         The address of a Dask scheduler, such as `tcp://127.0.0.1:8786`, whose workers have
-        reelib. This needs `pip install reelib[dask]`. None or "" uses this machine's cores.
+        reelib. This needs the project's `dask` extra. None or "" uses this machine's cores.
 
     Returns
     -------

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import pydoc
 import re
 import subprocess
@@ -98,6 +99,8 @@ def test_each_public_name_completes_and_has_help(stub):
     for name in names:
         assert f"package.{name}" in completions
         assert name in page and pydoc.getdoc(getattr(package, name))
+        if inspect.isfunction(function := getattr(package, name)):
+            inspect.signature(function)  # fails on a type that only a type checker imports
 
 
 def test_the_wheel_holds_what_type_checkers_and_lazy_imports_read(tmp_path):

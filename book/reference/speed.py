@@ -12,7 +12,7 @@
 # How does `reelib` compare with what you could use in its place? `make bench` times each piece of
 # work beside its peer, in one run on one machine, and writes `data/speed.csv`. Trust the ratios
 # more than the times. These were **measured** on two cores of a shared AMD EPYC server, with
-# Python 3.11 on Linux.
+# Python 3.14 on Linux.
 
 # %% tags=["parameters", "remove-cell"]
 quick = False  # this page only reads recorded results, so it has nothing to shrink

@@ -1,7 +1,7 @@
 """Set points: the flows that meet both purities with the least extractant."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from reelib.cascade.case import Cases, Points, as_table, export_fraction
 from reelib.cascade.drift import estimate_drift
+from reelib.cascade.hybrid.estimator import HybridCascade
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.margins import SAFETY_DEVIATIONS, ByProduct, FlowProblem, Span
 from reelib.cascade.reading_table import Readings, assay_columns, gather_readings
 from reelib.cascade.readings import NO_READINGS, model_refusals
 from reelib.cascade.sizing import PRODUCTS, Purity, impurity_limits
 from reelib.display import per_cent
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.estimator import HybridCascade
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 MOST_FLOW_TOLERANCE = 0.1
 _SMALL_SHARE_OF_WINDOW = 0.25  # chooses only the words of a note
@@ -29,7 +27,7 @@ UNVERIFIED = "purities unverified: fit on more assays of both products"
 
 
 def advise(
-    hybrid: "HybridCascade",
+    hybrid: HybridCascade,
     cases: Cases,
     purity: Purity = 0.999,
     readings: pd.DataFrame | None = None,
@@ -127,7 +125,7 @@ class _Flows:
     window: Span
 
 
-def _pump_limits(plant: "FittedPlant", flow: str, given: ArrayLike | None, n_cases: int) -> Span:
+def _pump_limits(plant: FittedPlant, flow: str, given: ArrayLike | None, n_cases: int) -> Span:
     ends = np.asarray(plant.flow_range[flow] if given is None else given, float)
     if ends.shape in [(2,), (n_cases, 2)]:
         low, high = np.broadcast_to(ends, (n_cases, 2)).T
@@ -137,7 +135,7 @@ def _pump_limits(plant: "FittedPlant", flow: str, given: ArrayLike | None, n_cas
 
 
 def _problem(
-    plant: "FittedPlant", cases: pd.DataFrame, points: Points, readings: Readings, **goals: Any
+    plant: FittedPlant, cases: pd.DataFrame, points: Points, readings: Readings, **goals: Any
 ) -> FlowProblem:
     """Find where each case really is, from its meters and its readings."""
     meters = plant.export_belief(cases)
@@ -219,7 +217,7 @@ class _Verdict:
         return self.safe & self.trusted & (not self.contradiction)
 
 
-def _judge(hybrid: "HybridCascade", problem: FlowProblem, flows: _Flows) -> _Verdict:
+def _judge(hybrid: HybridCascade, problem: FlowProblem, flows: _Flows) -> _Verdict:
     """Check the flows afresh, whatever the search made of them."""
     likeliest = problem.nominal.purities(flows.extractant, flows.scrub)
     feared = problem.purities(flows.extractant, flows.scrub)
@@ -290,7 +288,7 @@ def _columns(problem: FlowProblem, flows: _Flows, verdict: _Verdict) -> dict[str
     }
 
 
-def _contradiction(plant: "FittedPlant", limits: np.ndarray) -> str:
+def _contradiction(plant: FittedPlant, limits: np.ndarray) -> str:
     """Why the plant's own product assays do not support these limits, or ""."""
     checks = plant.organic_product, plant.aqueous_product
     for product, check, limit in zip(PRODUCTS, checks, limits, strict=True):

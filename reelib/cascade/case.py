@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ _NOT_ELEMENTS = {"mode", "stage", "l_min", "mol_l"}
 # not a coarse reading.
 _FRACTION_DECIMALS, _FLOW_DECIMALS = 2, 3
 
-Cases: TypeAlias = pd.DataFrame | Mapping[str, Any]
+type Cases = pd.DataFrame | Mapping[str, Any]
 
 
 def export_fraction(extractant: Any, scrub: Any, feed_mode: Any) -> Any:
@@ -77,11 +77,11 @@ class Points:
         """The extracted elements' share of each feed: the export of a perfect separation."""
         return self.feed @ np.array([name in extracted for name in self.elements])
 
-    def replace(self, **fields: Any) -> "Points":
+    def replace(self, **fields: Any) -> Points:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **fields)
 
-    def take(self, rows: Any) -> "Points":
+    def take(self, rows: Any) -> Points:
         """Select or repeat rows."""
         return Points(
             elements=self.elements,
@@ -93,7 +93,7 @@ class Points:
             feed_stage=self.feed_stage[rows],
         )
 
-    def exporting(self, export: np.ndarray) -> "Points":
+    def exporting(self, export: np.ndarray) -> Points:
         """Reach another export fraction by equal and opposite changes to the two flows."""
         export = np.clip(export, 1e-9, 1 - 1e-9)
         least_scrub = np.maximum(scrub_for(export, 0, self.feed_mode), 0)

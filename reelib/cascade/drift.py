@@ -5,7 +5,7 @@ so the posterior is integrated on a grid, along the front's coordinate.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import pchip_interpolate
@@ -13,12 +13,10 @@ from scipy.special import entr, expit, ndtri, softmax
 
 from reelib.cascade.case import Points
 from reelib.cascade.front import FrontCoordinate
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.reading_table import Readings
 from reelib.cascade.steady import Solution
 from reelib.outliers import OUTLIER_DEVIATIONS
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 # The prior is a Student's t, whose tails leave room for an upset. Its scale is assumed: two meters
 # that are each 0.25 % off move a typical export fraction (S + W = 4) by this much.
@@ -62,13 +60,13 @@ class Drift:
         """The Birge ratio: readings that miss by more than they should widen every error."""
         return np.fmax(self.misfit, 1)
 
-    def take(self, rows: Any) -> "Drift":
+    def take(self, rows: Any) -> Drift:
         """Select or repeat cases."""
         return Drift(**{name: values[rows] for name, values in vars(self).items()})
 
 
 def estimate_drift(
-    plant: "FittedPlant",
+    plant: FittedPlant,
     points: Points,
     metered: np.ndarray,
     metered_sd: np.ndarray,
@@ -102,13 +100,13 @@ def estimate_drift(
     return drift
 
 
-def solve_at(plant: "FittedPlant", points: Points, exports: np.ndarray) -> Solution:
+def solve_at(plant: FittedPlant, points: Points, exports: np.ndarray) -> Solution:
     """Solve each point at each export fraction in its row of `exports`."""
     repeated = points.take(np.arange(len(exports)).repeat(exports.shape[1]))
     return plant.solve(repeated.exporting(np.clip(exports.ravel(), 1e-6, 1 - 1e-6)))
 
 
-def front_by_row(plant: "FittedPlant", points: Points) -> FrontCoordinate:
+def front_by_row(plant: FittedPlant, points: Points) -> FrontCoordinate:
     """The front's coordinate, for arrays that have a row for each point."""
     front = plant.front(points)
     return FrontCoordinate(np.reshape(front.cut, (-1, 1)), np.reshape(front.scale, (-1, 1)))
@@ -168,7 +166,7 @@ class _Grid:
 
 
 def _posterior(
-    plant: "FittedPlant", points: Points, prior: _Prior, readings: Readings, coverage: float
+    plant: FittedPlant, points: Points, prior: _Prior, readings: Readings, coverage: float
 ) -> Drift:
     """Integrate for cases that all have readings. Each grid closes in on the likely span."""
     front = front_by_row(plant, points)
@@ -209,7 +207,7 @@ def _posterior(
 
 
 def _model_errors(
-    plant: "FittedPlant", solution: Solution, readings: Readings
+    plant: FittedPlant, solution: Solution, readings: Readings
 ) -> tuple[np.ndarray, np.ndarray]:
     """The standard deviation of the model's logit for each reading: alone, and among the others.
 
@@ -243,7 +241,7 @@ def _objections(
     return objections
 
 
-def _with_form_error(plant: "FittedPlant", points: Points, drift: Drift, coverage: float) -> Drift:
+def _with_form_error(plant: FittedPlant, points: Points, drift: Drift, coverage: float) -> Drift:
     """Readings place the front. The export that puts it there is only as sure as the impurities.
 
     The gap between export and cut is the flow u of impurity, and ln u errs in proportion to itself

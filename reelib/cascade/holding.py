@@ -1,18 +1,14 @@
 """How long advised flows keep a plant on specification, when the pumps do not deliver them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from reelib.cascade.dynamics import integrate
+from reelib.cascade.hybrid.estimator import HybridCascade
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.sizing import Purity, impurity_limits
 from reelib.cascade.steady import Profiles
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.estimator import HybridCascade
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 USUAL_METER_ERROR = 0.005  # assumed: an ordinary flow meter
 # In holdups. The last is over ten years of one-hour stages, by when any cascade has settled.
@@ -22,7 +18,7 @@ _CASES_AT_ONCE = 100  # bounds the memory
 
 
 def hours_on_specification(
-    hybrid: "HybridCascade",
+    hybrid: HybridCascade,
     advice: pd.DataFrame,
     purity: Purity = 0.999,
     meter_error: float = USUAL_METER_ERROR,
@@ -61,7 +57,7 @@ def hours_on_specification(
 
 
 def _holdups(
-    plant: "FittedPlant", advice: pd.DataFrame, limits: np.ndarray, meter_error: float
+    plant: FittedPlant, advice: pd.DataFrame, limits: np.ndarray, meter_error: float
 ) -> np.ndarray:
     metered, _ = plant.points(advice)
     points = metered.exporting(metered.export + advice["drift"].to_numpy())

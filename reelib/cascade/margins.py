@@ -10,7 +10,7 @@ the scrub W along the front's coordinate, where the two margins are smooth and m
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -20,12 +20,10 @@ from reelib.cascade.case import Points, export_fraction, extractant_for, scrub_f
 from reelib.cascade.drift import MODEL_FORM_ERROR, Drift
 from reelib.cascade.front import FrontCoordinate
 from reelib.cascade.hybrid.fitting import TOLERANCE
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.sizing import balanced_export
 from reelib.cascade.stages import StageSettings
 from reelib.cascade.steady import Solution, settle
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 # Standard deviations kept in hand, in the export fraction and again in the model's error. A normal
 # error passes this on one side 6 times in 1,000.
@@ -52,7 +50,7 @@ class Span:
         """The nearest values within the span."""
         return np.clip(values, self.low, self.high)
 
-    def take(self, rows: Any) -> "Span":
+    def take(self, rows: Any) -> Span:
         """Select or repeat cases."""
         return Span(self.low[rows], self.high[rows])
 
@@ -92,7 +90,7 @@ class FlowProblem:
         Whether the margins allow for uncertainty, or take the model at its word.
     """
 
-    plant: "FittedPlant"
+    plant: FittedPlant
     points: Points
     impurity_limits: np.ndarray
     extractant_limits: Span
@@ -103,7 +101,7 @@ class FlowProblem:
     flow_tolerance: float
     cautious: bool = True
 
-    def take(self, rows: Any) -> "FlowProblem":
+    def take(self, rows: Any) -> FlowProblem:
         """Select or repeat cases."""
         return replace(
             self,
@@ -116,7 +114,7 @@ class FlowProblem:
         )
 
     @property
-    def nominal(self) -> "FlowProblem":
+    def nominal(self) -> FlowProblem:
         """The same problem, with the model and the likeliest drift taken as exact."""
         return replace(self, cautious=False)
 

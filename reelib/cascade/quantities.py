@@ -54,7 +54,7 @@ class Quantities:
     @classmethod
     def named(
         cls, names: Sequence[str], elements: Sequence[str], extracted: Sequence[str], n_stages: int
-    ) -> "Quantities":
+    ) -> Quantities:
         """Read `organic_15` (the extracted elements), `aqueous_1_Nd` or `aqueous_25_Nd_in_PrNd`."""
         phase, stage = np.empty((2, len(names)), int)
         inside, outside = np.empty((2, len(names), len(elements)), bool)
@@ -84,14 +84,14 @@ class Quantities:
     @classmethod
     def products(
         cls, elements: Sequence[str], extracted: Sequence[str], n_stages: int
-    ) -> "Quantities":
+    ) -> Quantities:
         """The extracted elements' share of the organic product, and then of the aqueous one."""
         return cls.named([f"organic_{n_stages}", "aqueous_1"], elements, extracted, n_stages)
 
     def __len__(self) -> int:
         return len(self.stage)
 
-    def take(self, which: Any) -> "Quantities":
+    def take(self, which: Any) -> Quantities:
         """Select or repeat quantities."""
         return Quantities(
             self.phase[which], self.stage[which], self.inside[which], self.outside[which]

@@ -6,21 +6,19 @@ They come from the assays in the cases' own rows, from a table of readings, or f
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reelib.cascade.case import numbers
+from reelib.cascade.hybrid.estimator import HybridCascade
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.quantities import PHASES, Quantities, is_quantity
 from reelib.io import photo_readings
 from reelib.io.assays import read_assays
 from reelib.io.columns import parse_assay
 from reelib.io.units import FRACTION, parse_unit, plain
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.estimator import HybridCascade
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 # Assumed for an assay of a kind that the model was not fitted on: in mole fraction inside the
 # cascade, and relative to the impurity in a product.
@@ -64,7 +62,7 @@ class Readings:
         """The name of what one reading measures."""
         return self.names[self.quantity[reading]]
 
-    def of(self, kept: np.ndarray) -> "Readings":
+    def of(self, kept: np.ndarray) -> Readings:
         """The readings that remain when only the cases marked in `kept` do."""
         theirs = kept[self.case]
         used, quantity = np.unique(self.quantity[theirs], return_inverse=True)
@@ -101,7 +99,7 @@ def assay_columns(cases: pd.DataFrame) -> list[Any]:
 
 
 def gather_readings(
-    hybrid: "HybridCascade", cases: pd.DataFrame, table: pd.DataFrame | None = None
+    hybrid: HybridCascade, cases: pd.DataFrame, table: pd.DataFrame | None = None
 ) -> Readings:
     """The assays in the cases' own rows, and the readings of a table as `reconcile` describes."""
     parts = [_from_rows(hybrid, cases)]
@@ -113,7 +111,7 @@ def gather_readings(
     return Readings(quantity=quantity, names=names.tolist(), quantities=quantities, **found)
 
 
-def _from_rows(hybrid: "HybridCascade", cases: pd.DataFrame) -> dict[str, np.ndarray]:
+def _from_rows(hybrid: HybridCascade, cases: pd.DataFrame) -> dict[str, np.ndarray]:
     names = [name for name in cases if is_quantity(name)]
     assays = read_assays(cases[names])
     in_product = hybrid.plant_.quantities(names).is_product(hybrid.plant_.n_stages)
@@ -148,7 +146,7 @@ def _from_rows(hybrid: "HybridCascade", cases: pd.DataFrame) -> dict[str, np.nda
 
 
 def _from_table(
-    table: pd.DataFrame, cases: pd.DataFrame, plant: "FittedPlant"
+    table: pd.DataFrame, cases: pd.DataFrame, plant: FittedPlant
 ) -> dict[str, np.ndarray]:
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"readings must be a DataFrame, not {type(table).__name__}")
@@ -190,7 +188,7 @@ def _case_positions(table: pd.DataFrame, cases: pd.DataFrame) -> np.ndarray:
     return position[named].to_numpy()
 
 
-def _quantity_names(table: pd.DataFrame, plant: "FittedPlant") -> np.ndarray:
+def _quantity_names(table: pd.DataFrame, plant: FittedPlant) -> np.ndarray:
     """Name what each reading measures, as an assay's column would."""
     stage, phase = numbers(table, ["stage"])[:, 0], _words(table, "phase")
     stages = np.arange(1, plant.n_stages + 1)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,13 +17,11 @@ from reelib.cascade.drift import (
     model_sd,
     solve_at,
 )
+from reelib.cascade.hybrid.estimator import HybridCascade
+from reelib.cascade.hybrid.plant import FittedPlant
 from reelib.cascade.quantities import PHASES
 from reelib.cascade.reading_table import gather_readings
 from reelib.cascade.steady import FAULTS, Profiles, Solution
-
-if TYPE_CHECKING:
-    from reelib.cascade.hybrid.estimator import HybridCascade
-    from reelib.cascade.hybrid.plant import FittedPlant
 
 NO_READINGS = "this case has no readings, so the meters are trusted"
 # Stages closer than this share the model's errors, so they are sampled last.
@@ -54,7 +51,7 @@ class Reconciled:
     organic: np.ndarray
     drift: pd.DataFrame
     coverage: float
-    _plant: "FittedPlant" = field(repr=False)
+    _plant: FittedPlant = field(repr=False)
     _points: Points = field(repr=False)
     _drift: Drift = field(repr=False)
 
@@ -91,7 +88,7 @@ class Reconciled:
 
 
 def reconcile(
-    hybrid: "HybridCascade",
+    hybrid: HybridCascade,
     cases: Cases,
     readings: pd.DataFrame | None = None,
     coverage: float = 0.9,
@@ -155,7 +152,7 @@ def reconcile(
 
 
 def place_fronts(
-    hybrid: "HybridCascade",
+    hybrid: HybridCascade,
     cases: pd.DataFrame,
     readings: pd.DataFrame | None = None,
     coverage: float = 0.9,
@@ -170,7 +167,7 @@ def place_fronts(
 
 
 def best_stages(
-    hybrid: "HybridCascade",
+    hybrid: HybridCascade,
     cases: Cases,
     count: int = 3,
     sd: float = 0.002,
@@ -207,7 +204,7 @@ def best_stages(
     return pd.DataFrame(chosen)
 
 
-def model_refusals(hybrid: "HybridCascade", points: Points) -> np.ndarray:
+def model_refusals(hybrid: HybridCascade, points: Points) -> np.ndarray:
     """For each point, "" or why the model has no ground to answer there."""
     plant = hybrid.plant_
     if plant.diagnosis.physics_fits:
@@ -218,7 +215,7 @@ def model_refusals(hybrid: "HybridCascade", points: Points) -> np.ndarray:
     return np.full(len(points), why, dtype=object)
 
 
-def _checked(hybrid: "HybridCascade", cases: pd.DataFrame) -> tuple["FittedPlant", Points]:
+def _checked(hybrid: HybridCascade, cases: pd.DataFrame) -> tuple[FittedPlant, Points]:
     check_is_fitted(hybrid)
     points, faults = hybrid.plant_.points(cases)
     raise_first(cases, faults)

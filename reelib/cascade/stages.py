@@ -29,13 +29,13 @@ class StageSettings:
     circulation: np.ndarray
 
     @classmethod
-    def ideal(cls, points: Points) -> "StageSettings":
+    def ideal(cls, points: Points) -> StageSettings:
         """The settings that every stage of an ideal cascade shares."""
         ones = np.ones((len(points), 1))
         return cls(alpha=np.exp(points.log_alpha)[:, None], efficiency=ones, circulation=ones)
 
     @classmethod
-    def unpacked(cls, packed: np.ndarray) -> "StageSettings":
+    def unpacked(cls, packed: np.ndarray) -> StageSettings:
         """The inverse of `packed`, as views of the array."""
         return cls(alpha=packed[..., :-2], efficiency=packed[..., -2], circulation=packed[..., -1])
 
@@ -54,7 +54,7 @@ class StageSettings:
         """ln of the separation factors between neighbours, shaped (row, stage, pair)."""
         return np.diff(np.log(self.alpha))
 
-    def take(self, rows: Any) -> "StageSettings":
+    def take(self, rows: Any) -> StageSettings:
         """Select or repeat rows."""
         return StageSettings(self.alpha[rows], self.efficiency[rows], self.circulation[rows])
 

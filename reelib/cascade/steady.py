@@ -82,7 +82,7 @@ class Solution:
         """Whether each row has a profile."""
         return self.status != solver.FAILED
 
-    def take(self, rows: Any) -> "Solution":
+    def take(self, rows: Any) -> Solution:
         """Select or repeat rows."""
         return Solution(
             points=self.points.take(rows),

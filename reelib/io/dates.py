@@ -278,7 +278,7 @@ def _calendar(parts: _Fields, order: str) -> np.ndarray:
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
     exists = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
-    return np.where(exists & (year >= 1900) & (year < 2200), days, np.datetime64("NaT"))
+    return np.where(exists & (year >= 1900) & (year < 2200), days, np.datetime64("NaT", "D"))
 
 
 def _is_in_order(days: np.ndarray) -> bool:

@@ -23,7 +23,7 @@ class Feed:
     shares: pd.Series
 
     @classmethod
-    def of(cls, measures: Iterable[Measure]) -> "Feed":
+    def of(cls, measures: Iterable[Measure]) -> Feed:
         """The median of each element's mole fraction, from measures that `convert_feed` gave."""
         found: dict[str, list[pd.Series]] = {}
         for one in measures:

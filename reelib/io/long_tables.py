@@ -276,4 +276,4 @@ def is_good_quality(quality: pd.Series, renaming: Renaming) -> np.ndarray:
             return number in OPC_GOOD if is_opc else number == 1
         return word == commonest
 
-    return np.array(list(map(judge, words, numbers)))[codes]
+    return np.array(list(map(judge, words, numbers, strict=True)))[codes]

@@ -62,14 +62,14 @@ class Measure:
     def is_by_weight(self) -> bool:
         return self.unit is not None and self.unit.kind == "weight share"
 
-    def converted(self, name: str, values: pd.Series) -> "Measure":
+    def converted(self, name: str, values: pd.Series) -> Measure:
         """The measure with other values in its rows, under a name."""
         return replace(self, name=name, values=values.reindex(self.values.index))
 
-    def take(self, kept: pd.Series | np.ndarray) -> "Measure":
+    def take(self, kept: pd.Series | np.ndarray) -> Measure:
         return replace(self, values=self.values[kept], side=self.side[kept], rows=self.rows[kept])
 
-    def labelled(self, index: pd.Index) -> "Measure":
+    def labelled(self, index: pd.Index) -> Measure:
         values, side, rows = (part.set_axis(index) for part in (self.values, self.side, self.rows))
         return replace(self, values=values, side=side, rows=rows)
 

@@ -17,10 +17,8 @@ Plant(meters=[Meter(bias=0.01)])
 """
 
 from dataclasses import fields, is_dataclass
-from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
-
-T = TypeVar("T")
+from types import NoneType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 
 def to_plain(value: Any) -> Any:
@@ -35,7 +33,7 @@ def to_plain(value: Any) -> Any:
     return value
 
 
-def from_plain(kind: type[T], state: Any) -> T:
+def from_plain[T](kind: type[T], state: Any) -> T:
     """Rebuild a dataclass from `to_plain`'s dict, by its fields' annotations.
 
     An inner dataclass `D` may be annotated as `D`, `D | None`, `list[D]`, `tuple[D, ...]` or
@@ -51,7 +49,7 @@ def _rebuild(annotation: Any, value: Any) -> Any:
         hints = get_type_hints(annotation)
         return annotation(**{name: _rebuild(hints[name], item) for name, item in value.items()})
     container, inner = get_origin(annotation), get_args(annotation)
-    if container in (Union, UnionType):
+    if container is Union:
         options = [option for option in inner if option is not NoneType]
         return _rebuild(options[0], value) if len(options) == 1 else value
     if container is dict:

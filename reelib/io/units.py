@@ -30,7 +30,7 @@ class Unit:
     def from_standard(self, values: Any) -> Any:
         return values * self.per_standard
 
-    def of(self, basis: Basis) -> "Unit":
+    def of(self, basis: Basis) -> Unit:
         """The same unit, counting metal or oxide. A per cent of oxide is one by weight."""
         if not basis or self.kind in ("flow", "molarity") or self.label == "mol%":
             return self

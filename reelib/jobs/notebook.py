@@ -5,19 +5,17 @@ import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from reelib import plots
 from reelib.jobs.parameters import Interface, JobParameters
 from reelib.jobs.report import Report
 
-P = TypeVar("P", bound=JobParameters)
-
 # papermill and the command put the values that they were given in a cell with this first line.
 INJECTED = "# Parameters\n"
 
 
-def start(kind: type[P], namespace: Mapping[str, Any]) -> tuple[P, Report[P]]:
+def start[P: JobParameters](kind: type[P], namespace: Mapping[str, Any]) -> tuple[P, Report[P]]:
     """Check the notebook's parameters and its results folder, and begin the report.
 
     `namespace` is the notebook's `globals()`.

@@ -11,7 +11,7 @@ from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -24,8 +24,6 @@ from reelib.io.account import Account
 from reelib.io.files import naming, new_folder
 from reelib.jobs import console, results
 from reelib.jobs.parameters import JobParameters
-
-P = TypeVar("P", bound=JobParameters)
 
 MAX_COLUMNS = 18  # a label and each of the 17 rare earths
 MAX_NAMES = 12
@@ -45,7 +43,7 @@ class Setting:
     help: str
 
 
-class Report(Generic[P]):
+class Report[P: JobParameters]:
     """One run of a job. Every text is escaped, and no result is written until `finish`.
 
     A step begins with `section`, which empties that section, so that a cell can be run again.

@@ -47,7 +47,8 @@ def draw_boxes(
         import ipywidgets
         from jupyter_bbox_widget import BBoxWidget
     except ImportError as error:
-        raise ImportError("drawing boxes needs JupyterLab: pip install 'reelib[book]'") from error
+        cure = "in the project's folder, run pip install '.[book]'"
+        raise ImportError(f"drawing boxes needs JupyterLab: {cure}") from error
 
     file = Path(path).expanduser().absolute()
     earlier = Boxes.read(file).named() if file.exists() else {}

@@ -82,7 +82,7 @@ def as_box(value: Any) -> Box:
         items = value
     try:
         x, y, width, height = (round(float(item)) for item in items)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError(
             f"{value!r} is not a box; give x, y, width and height in pixels, such as 365,300,28,90"
         ) from None

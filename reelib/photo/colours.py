@@ -33,11 +33,11 @@ class Colours:
     def __len__(self) -> int:
         return len(self.transmittance)
 
-    def take(self, rows: np.ndarray) -> "Colours":
+    def take(self, rows: np.ndarray) -> Colours:
         """Some of the rows."""
         return Colours(self.transmittance[rows], self.white[rows])
 
-    def moved(self, change: np.ndarray) -> "Colours":
+    def moved(self, change: np.ndarray) -> Colours:
         """These colours, with a change to the transmittance."""
         return Colours(self.transmittance + change, self.white)
 

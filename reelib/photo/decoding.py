@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -25,7 +24,6 @@ CLIPPING_LEVEL = 0.99  # of the file's range: JPEG's ringing keeps a burnt patch
 BOX_COLUMNS = ["x", "y", "width", "height"]
 
 Box = tuple[int, int, int, int]
-T = TypeVar("T")
 
 
 class PhotoError(ValueError):
@@ -158,7 +156,7 @@ def _upright(rgb: np.ndarray, turn: int) -> np.ndarray:
     return np.ascontiguousarray(rgb[::down, ::across])
 
 
-def measure_photos(
+def measure_photos[T](
     table: pd.DataFrame,
     measure: Callable[[Photo, Box | None], T],
     side: int = 480,

@@ -6,7 +6,7 @@ that they give, so a change to one moves those sensors' readings.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,8 +17,6 @@ from reelib.photo.decoding import Box, Photo, PhotoError, measure_photos, reduce
 from reelib.photo.icc import to_linear
 from reelib.photo.regions import Region, find_liquid, in_box, within
 from reelib.photo.site import Site
-
-T = TypeVar("T")
 
 SIDE, BOX_SIDE = 160, 16  # the fewest pixels kept across a photo and across a box
 BLACK = 0.002  # added before logarithms, so that a channel that is wholly absorbed stays finite
@@ -75,7 +73,7 @@ class Light:
     alone: Any = False
     coding: Any = ""
 
-    def take(self, rows: np.ndarray) -> "Light":
+    def take(self, rows: np.ndarray) -> Light:
         """Some rows of a table's light."""
         return Light(**{name: values[rows] for name, values in vars(self).items()})
 
@@ -119,7 +117,7 @@ class Photometer:
         columns = {name: np.array([getattr(light, name) for light in lights])[1:] for name in names}
         return Light(**columns), reasons
 
-    def map(
+    def map[T](
         self, table: pd.DataFrame, function: Callable[[Photo, UsedPixels, Light], T]
     ) -> tuple[list[T | None], list[str]]:
         """Call `function` on each row's measurement, as `decoding.measure_photos` does."""

@@ -64,7 +64,7 @@ class Patch:
     area: float
     colour: np.ndarray
 
-    def holds(self, other: "Patch") -> bool:
+    def holds(self, other: Patch) -> bool:
         """Whether the other patch lies within this one's box."""
         return cv2.boundingRect(self.mask | other.mask) == cv2.boundingRect(self.mask)
 

@@ -109,7 +109,7 @@ class Scene:
             stand_in=StandIn.of(light) if on_panel else None,
         )
 
-    def as_tolerant_as(self, old: "Scene") -> Self:
+    def as_tolerant_as(self, old: Scene) -> Self:
         """This scene, with an older one's limits, which a few new standards are too few to set."""
 
         def with_limits(tint: Tint | None, before: Tint | None) -> Tint | None:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,6 @@ from reelib.photo.limits import Limits, natural_limits
 from reelib.photo.optics import Light, Photometer, UsedPixels
 from reelib.photo.scene import Scene
 from reelib.photo.standards import Standards, check_assays, check_table
-
-T = TypeVar("T")
 
 VISIBLE_SHADOW = 0.02  # the depth from which a shadow is named as the cause of a refusal
 
@@ -146,7 +144,7 @@ class ColorSensor(IntervalModel):
         new.left_out_ = _left_out(photos, {"": faults}, stacklevel=3)
         return new
 
-    def map_regions(
+    def map_regions[T](
         self, X: pd.DataFrame, function: Callable[[Photo, UsedPixels], T]
     ) -> tuple[list[T | None], list[str]]:
         """Call `function(photo, used)` with the pixels that are averaged in each row's photo.

@@ -45,7 +45,7 @@ def peer_solution(point: Points, start: str) -> tuple[float, np.ndarray | None]:
             column, system, *temperatures, reflux, point.export, *ends, start
         )
         found = stages.inside_out(column, system, specs, seed)
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return np.inf, None
     spent = time.process_time() - began
     aqueous = np.reshape(found.profiles.x, (N_STAGES + 1, -1))[:0:-1]

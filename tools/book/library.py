@@ -39,7 +39,7 @@ def find(path: str) -> Any:
         if module and hasattr(parent := pkgutil.resolve_name(module), name):
             return getattr(parent, name)
         return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return None
 
 

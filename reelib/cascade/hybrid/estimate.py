@@ -94,7 +94,7 @@ class Parameters:
         """Where the floors are in the vector."""
         return self.bias_places[0] - len(self.floors) + np.arange(len(self.floors))
 
-    def with_vector(self, vector: np.ndarray) -> "Parameters":
+    def with_vector(self, vector: np.ndarray) -> Parameters:
         """The inverse of `vector`."""
         return Parameters(
             departures=self.departures.with_weights(vector[: self.floor_places[0]]),

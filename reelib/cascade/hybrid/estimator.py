@@ -222,7 +222,7 @@ class HybridCascade(IntervalModel):
                 'or "exact" for a what-if'
             )
 
-    def _read(self, X: pd.DataFrame) -> "_Cases":
+    def _read(self, X: pd.DataFrame) -> _Cases:
         self._check_flows()
         plant = self.plant_
         points, faults = plant.points(X)

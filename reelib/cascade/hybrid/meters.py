@@ -44,7 +44,7 @@ class MeteredExports:
     regressors: np.ndarray
 
     @classmethod
-    def read(cls, cases: pd.DataFrame, points: Points) -> "MeteredExports":
+    def read(cls, cases: pd.DataFrame, points: Points) -> MeteredExports:
         """Give the flows half of the say, and the stated fractions the other half."""
         stated = list(stated_exports(cases).values()) or [points.export]
         apart = np.column_stack([stated[0], stated[-1]]) - points.export[:, None]
@@ -52,7 +52,7 @@ class MeteredExports:
         regressors = np.column_stack([apart, points.extractant, points.scrub, points.feed])
         return cls(points.export + apart.mean(axis=1) / 2, regressors)
 
-    def take(self, rows: np.ndarray) -> "MeteredExports":
+    def take(self, rows: np.ndarray) -> MeteredExports:
         """Select rows."""
         return MeteredExports(self.mean[rows], self.regressors[rows])
 

@@ -104,7 +104,7 @@ class ColumnNoise:
     @classmethod
     def estimate(
         cls, assays: Assays, logits: np.ndarray, products: np.ndarray, shrinkage: np.ndarray | float
-    ) -> "ColumnNoise":
+    ) -> ColumnNoise:
         """From a fit's residuals, which fitting has made smaller by the factor `shrinkage`."""
         exact = assays.exact
         knee = np.full(len(products), LINEAR_KNEE)

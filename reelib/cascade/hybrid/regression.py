@@ -46,7 +46,7 @@ class Prior:
         )
 
     @classmethod
-    def joined(cls, *priors: "Prior") -> Self:
+    def joined(cls, *priors: Prior) -> Self:
         """These priors' weights, one after another."""
         return cls(
             sd=np.concatenate([prior.sd for prior in priors]),

@@ -40,7 +40,7 @@ class Progress(NamedTuple):
     counts: Array  # times reported, and moves made in this step
 
     @classmethod
-    def starting(cls, state: Array, stride: float) -> "Progress":
+    def starting(cls, state: Array, stride: float) -> Progress:
         """At time 0, from states shaped (case, stage, phase, element)."""
         rows, n_stages, _, n = state.shape
         shapes = [(4, n_stages, 2, n), (n_stages, 2, n, n), (n_stages, 6), (2, n)]

@@ -144,7 +144,7 @@ def _last_shift_per_feed(history: History, last: int, shift_hours: float) -> np.
 def _as_pumps_can_hold(controller: Controller, plan: Plan, limits: Limits, steps: int) -> Plan:
     """Round the first shift's flows together, so that their export stays nearly as planned."""
     organic, scrub = plan.flows[0]
-    organics, scrubs = map(_round_settings, plan.flows[0], limits.low, limits.high)
+    organics, scrubs = map(_round_settings, plan.flows[0], limits.low, limits.high, strict=True)
 
     def harm(pair: tuple[float, float]) -> float:
         unbalance = pair[0] - organic - controller.organic_per_scrub * (pair[1] - scrub)

@@ -104,7 +104,7 @@ class CascadeTwin(BaseEstimator):
 
     @all_or_nothing
     @one_thread
-    def fit(self, log: pd.DataFrame, y: None = None) -> "CascadeTwin":
+    def fit(self, log: pd.DataFrame, y: None = None) -> CascadeTwin:
         """Learn the plant from its log. A few weeks with assays each shift are a good start."""
         self._check_stages()
         read_times(log)  # so that what is no log is refused as that, and not for its columns
@@ -317,7 +317,7 @@ class CascadeTwin(BaseEstimator):
         return dict(to_plain(self.model_))
 
     @classmethod
-    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> "CascadeTwin":
+    def from_state(cls, parameters: dict[str, Any], state: dict[str, Any]) -> CascadeTwin:
         """Rebuild a twin from its parameters and `to_state`'s dict."""
         twin = cls(**parameters)
         twin.model_ = from_plain(TwinModel, state)

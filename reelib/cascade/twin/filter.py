@@ -49,7 +49,7 @@ class Estimates:
     def bias_sd(self) -> np.ndarray:
         return self.parameter_sd[:, _BIASES]
 
-    def take(self, rows: np.ndarray) -> "Estimates":
+    def take(self, rows: np.ndarray) -> Estimates:
         """Select or repeat moments."""
         return Estimates(*[values[rows] for values in vars(self).values()])
 
@@ -74,7 +74,7 @@ class Innovations:
     def suspect(self) -> np.ndarray:
         return self.mistyped > 0.5
 
-    def followed_by(self, later: "Innovations") -> "Innovations":
+    def followed_by(self, later: Innovations) -> Innovations:
         pairs = zip(vars(self).values(), vars(later).values(), strict=True)
         return Innovations(*map(np.concatenate, pairs))
 

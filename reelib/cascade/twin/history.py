@@ -40,7 +40,7 @@ class Measurements:
     side: np.ndarray
     stated: np.ndarray
 
-    def take(self, which: Any) -> "Measurements":
+    def take(self, which: Any) -> Measurements:
         """Select or reorder measurements."""
         return Measurements(*[values[which] for values in vars(self).values()])
 
@@ -90,7 +90,7 @@ class History:
         """One column's measurements."""
         return self.measurements.take(self.measurements.source == self.columns.sources.index(name))
 
-    def until(self, time: int) -> "History":
+    def until(self, time: int) -> History:
         """The records that bear on the plant's state at this time."""
         flows = slice(np.searchsorted(self.flow_times, time))
         measured = slice(np.searchsorted(self.measurements.time, time, side="right"))
@@ -102,14 +102,14 @@ class History:
             measurements=self.measurements.take(measured),
         )
 
-    def equals(self, other: "History") -> bool:
+    def equals(self, other: History) -> bool:
         """Whether both hold the same records of the same columns."""
         mine, theirs = (
             [history.flow_times, history.flows, *vars(history.measurements).values()]
             for history in (self, other)
         )
         alike = self.start == other.start and self.columns == other.columns
-        return alike and all(map(np.array_equal, mine, theirs))
+        return alike and all(map(np.array_equal, mine, theirs, strict=True))
 
     def stated_at(self, name: str, times: np.ndarray) -> np.ndarray:
         """The standard deviation that a reading last stated by each time, or 1 for an assay."""

@@ -46,7 +46,7 @@ class Score:
     limit: Limit
 
     @classmethod
-    def of(cls, assayed: pd.Series, read: pd.Series, limit: Limit) -> "Score":
+    def of(cls, assayed: pd.Series, read: pd.Series, limit: Limit) -> Score:
         """Pair the rows that have both an assay and a reading."""
         both = pd.DataFrame({"assayed": assayed, "read": read}, assayed.index).dropna()
         return cls(str(assayed.name), both["assayed"], both["read"], limit)

@@ -67,7 +67,7 @@ class Disturbances:
     meter_jumps: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
-    def none(cls) -> "Disturbances":
+    def none(cls) -> Disturbances:
         """Perfect meters, and nothing that changes."""
         return cls(
             meter_noise=0,

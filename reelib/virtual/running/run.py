@@ -1,5 +1,8 @@
 """One run of a plant: the loop over its hours, the log that it leaves, and the truth."""
 
+# The plant imports this module, so its type stays a name when a signature is read.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -48,7 +51,7 @@ class Run:
         elements its free acid, or the organic's unspent soap.
     """
 
-    plant: "RunningPlant"
+    plant: RunningPlant
     schedule: Schedule
     log: pd.DataFrame
     hours: pd.DataFrame
@@ -105,7 +108,7 @@ class Run:
 class _Logbook:
     """The log's columns, which are filled in as the run goes."""
 
-    def __init__(self, plant: "RunningPlant", schedule: Schedule, seed: int) -> None:
+    def __init__(self, plant: RunningPlant, schedule: Schedule, seed: int) -> None:
         lab, n_hours = plant.laboratory, len(schedule.throughput)
         self.plant, self.sampled_until = plant, 0
         self.sampling = sampling = Sampling(lab, schedule.throughput > 0, seed)
@@ -153,7 +156,7 @@ class _Logbook:
 
 
 def simulate_run(
-    plant: "RunningPlant",
+    plant: RunningPlant,
     start: steady.SteadyState,
     days: float,
     usual_operator: Operator,
@@ -213,7 +216,7 @@ def _within_pumps(asked: tuple[float, float], usual: np.ndarray, hour: int) -> n
 
 
 def _conditions(
-    plant: "RunningPlant", schedule: Schedule, hour: int, flows: np.ndarray
+    plant: RunningPlant, schedule: Schedule, hour: int, flows: np.ndarray
 ) -> tuple[Battery, Streams]:
     """The true chemistry and inflows in some hour, given the three true flows."""
     usual = plant.usual_streams
