@@ -54,8 +54,8 @@ kit.table(table, caption, "{:.3g}", index=False)
 # : The peer is `do-mpc`'s moving-horizon estimator and predictive controller, on the same kind of
 #   balances, started warm and told the plant's true constants. Each runs the mass-action plant in a
 #   closed loop, and the row gives how well. The time is the median from one new assay to one
-#   advice; ours includes reading the whole log. The fit is timed once its code has been compiled,
-#   which the first use after an install does.
+#   advice, in each side's best of three rounds; ours includes reading the whole log. The fit is
+#   timed once its code has been compiled, which the first use after an install does.
 #
 # The networks
 # : The peer is the same Keras model, trained for the same epochs by Keras's own `fit`, as it comes

@@ -32,7 +32,7 @@ def read_assays(y: Any) -> Assays:
     """
     table = y if isinstance(y, pd.DataFrame) else pd.DataFrame(y)
     numeric = np.array([dtype.kind in "fiub" for dtype in table.dtypes.tolist()], bool)
-    values = np.full(table.shape, np.nan, order="F")
+    values = np.empty(table.shape, order="F")
     side = np.zeros(table.shape, dtype=np.int8, order="F")
     values[:, numeric] = (table if numeric.all() else table.loc[:, numeric]).to_numpy(float)
     for j in np.flatnonzero(~numeric):
@@ -41,6 +41,7 @@ def read_assays(y: Any) -> Assays:
         text = np.array([str(cell).strip() for cell in column.iloc[rows]], dtype=object)
         rows, text = rows[text != ""], text[text != ""]
         read, side[rows, j] = split_bounds(text.tolist())
+        values[:, j] = np.nan
         values[rows, j] = np.where(np.isnan(read), np.inf, read)
     if (unread := np.isinf(values)).any():
         j, row = np.argwhere(unread.T)[0]

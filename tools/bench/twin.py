@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ PLANT = RunningPlant()
 PURITY = 0.9995
 FIT_DAYS, FIT_AIM_S = 90, 20.0
 CONTROL_DAYS, SEEDS = 30, (0, 1)
+ROUNDS = 3  # each side's loops are run in turn, so that both meet the host's quiet spells
 # The pumps' limits, in L/min; the peer's bounds are as wide.
 ORGANIC_LIMITS, SCRUB_LIMITS = (30, 300), (2, 35)
 
@@ -82,8 +84,12 @@ def against_do_mpc(twin: CascadeTwin) -> Row:
         advice = twin.advise(log, PURITY, ORGANIC_LIMITS, SCRUB_LIMITS)
         return advice.organic_l_min.item(), advice.scrub_l_min.item()
 
-    ours = control([advised] * len(SEEDS))
-    peer = control([DoMPCOperator(PLANT, PURITY) for _ in SEEDS])
+    our_rounds, peer_rounds = [], []
+    for _ in range(ROUNDS):
+        our_rounds.append(control([advised] * len(SEEDS)))
+        peer_rounds.append(control([DoMPCOperator(PLANT, PURITY) for _ in SEEDS]))
+    ours = min(our_rounds, key=attrgetter("seconds"))
+    peer = min(peer_rounds, key=attrgetter("seconds"))
     size = f"one new assay; over {len(SEEDS)} × {CONTROL_DAYS} days, {ours}"
     name = f"do-mpc's estimator and controller, told the true plant: {peer}"
     return Row("CascadeTwin.advise", size, name, ours.seconds, peer.seconds, target=10)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reelib.cascade.case import feed_elements, numbers
+from reelib.cascade.kernels import compiled
 from reelib.cascade.quantities import is_quantity
 from reelib.io.assays import read_assays
 from reelib.io.columns import parse_assay
@@ -92,8 +93,8 @@ class History:
 
     def until(self, time: int) -> History:
         """The records that bear on the plant's state at this time."""
-        flows = slice(np.searchsorted(self.flow_times, time))
-        measured = slice(np.searchsorted(self.measurements.time, time, side="right"))
+        flows = slice(self.flow_times.searchsorted(time))
+        measured = slice(self.measurements.time.searchsorted(time, side="right"))
         return replace(
             self,
             flow_times=self.flow_times[flows],
@@ -121,17 +122,26 @@ class History:
 
     def mean_flows(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """The mean flows over each period. Before the first record, the plant stands still."""
-        if not len(self.flows):
-            return np.zeros((len(ends), 3))
-        first = max(np.searchsorted(self.flow_times, starts[0]) - 1, 0)
-        times, flows = self.flow_times[first:], self.flows[first:]
-        # Each period is summed by itself, so that its mean does not depend on where a run began.
-        edges = np.union1d(times, np.append(starts, ends))
-        record = np.searchsorted(times, edges, side="right") - 1
-        lengths = np.append(np.diff(edges), 0) * (record >= 0)
-        periods = np.searchsorted(edges, np.column_stack([starts, ends]).ravel())
-        totals = np.add.reduceat(lengths[:, None] * flows[record], periods)[::2]
-        return totals / np.maximum(ends - starts, 1)[:, None]
+        return _mean_flows(self.flow_times, self.flows, starts, ends)
+
+
+@compiled
+def _mean_flows(
+    times: np.ndarray, flows: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    # Each period is summed by itself, so that its mean does not depend on where a run began.
+    means = np.zeros((len(ends), 3))
+    for period in range(len(ends)):
+        start, end = starts[period], ends[period]
+        record = max(np.searchsorted(times, start, side="right") - 1, 0)
+        while record < len(times) and times[record] < end:
+            until = min(times[record + 1], end) if record + 1 < len(times) else end
+            for k in range(3):
+                means[period, k] += (until - max(times[record], start)) * flows[record, k]
+            record += 1
+        for k in range(3):
+            means[period, k] /= max(end - start, 1)
+    return means
 
 
 def read_times(log: pd.DataFrame) -> np.ndarray:
@@ -195,27 +205,29 @@ def read_history(log: pd.DataFrame, elements: Sequence[str], highest_flows: np.n
         if np.nansum(numbers(log, [name])) > 0:
             raise ValueError(f"column {name}: the twin knows only {', '.join(elements)}")
 
-    assays = columns.assays
-    values, sides = _read_numbers(log, headers, FLOWS + columns.inputs + assays)
+    assays, inputs = columns.assays, columns.inputs
+    values, sides = _read_numbers(log, headers, FLOWS + inputs + assays)
     flows, values, sides = values[: len(FLOWS)], values[len(FLOWS) :], sides[len(FLOWS) :]
-    recorded, flows, running = _held_flows(flows, log.index, highest_flows)
+    _check_signs(flows, -STOPPED / HIGHEST_FLOW * highest_flows, FLOWS, log.index)
+    _check_signs(values[: len(inputs)], np.zeros(len(inputs)), inputs, log.index)
+    _check_shares(values[len(STRENGTHS) :], inputs[len(STRENGTHS) :] + assays)
+    _drop_implied_shares(values[len(inputs) :], assays, tuple(elements))
 
-    _drop_implied_shares(values[len(columns.inputs) :], assays, tuple(elements))
-    place, rows = np.divmod(np.flatnonzero(np.isfinite(values)), len(times))
+    place, rows = _news_in_order(times, values, len(inputs))
+    value, is_input = values[place, rows], place < len(inputs)
+    value[is_input] = np.log(np.maximum(value[is_input], TRACE))
     found = Measurements(
         time=times[rows],
-        source=(place + len(assays)) % len(values),
-        value=values[place, rows],
+        source=np.where(is_input, place + len(assays), place - len(inputs)),
+        value=value,
         side=sides[place, rows].astype(int),
         stated=np.ones(len(rows)),
     )
-    _check_shares(found, columns)
     for name in columns.readings:
         mine = found.source == assays.index(name)
         found.stated[mine] = _read_stated_sd(log, name)[rows[mine]]
-    found = _with_inputs_as_logarithms(found, columns, log.index, rows)
-    found = found.take(np.argsort(found.time, kind="stable"))
-    return History(int(times[0]), times[recorded], flows, running, columns, found)
+    recorded, held, running = _held_flows(flows, highest_flows)
+    return History(int(times[0]), times[recorded], held, running, columns, found)
 
 
 @cache
@@ -263,37 +275,46 @@ def _whole_samples(assays: tuple[str, ...], elements: tuple[str, ...]) -> list[l
     return [places for (_, _, among), places in samples.items() if len(places) == len(among)]
 
 
-def _held_flows(
-    flows: np.ndarray, labels: pd.Index, highest: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+@compiled
+def _held_flows(flows: np.ndarray, highest: np.ndarray) -> tuple[np.ndarray, ...]:
     """The rows that record a flow, all three flows in each, and whether the plant ran."""
-    stopped = STOPPED / HIGHEST_FLOW * highest[:, None]
-    # A meter at rest may read a little below zero.
-    if (negative := flows < -stopped).any():
-        k, row = np.argwhere(negative)[0]
-        raise ValueError(f"row {labels[row]}, column {FLOWS[k]}: {flows[k, row]:g} is negative")
-    given = flows <= highest[:, None]
-    last = np.maximum.accumulate(np.where(given, np.arange(flows.shape[1]), -1), axis=1)
-    recorded = np.flatnonzero(given.any(axis=0) & (last.min(axis=0) >= 0))
-    held = np.maximum([flow[rows[recorded]] for flow, rows in zip(flows, last, strict=True)], 0)
-    return recorded, held.T, (held > stopped)[:2].all(axis=0)
+    size, count, last = flows.shape[1], 0, np.full(3, np.nan)
+    recorded, held, running = np.empty(size, np.int64), np.empty((size, 3)), np.empty(size, np.bool)
+    stopped = STOPPED / HIGHEST_FLOW
+    for row in range(size):
+        has_a_record = False
+        for k in range(3):
+            if flows[k, row] <= highest[k]:
+                last[k], has_a_record = max(flows[k, row], 0.0), True
+            held[count, k] = last[k]
+        if has_a_record and not np.isnan(last[0] + last[1] + last[2]):
+            recorded[count] = row
+            running[count] = last[0] > stopped * highest[0] and last[1] > stopped * highest[1]
+            count += 1
+    return recorded[:count], held[:count], running[:count]
 
 
-def _with_inputs_as_logarithms(
-    found: Measurements, columns: Columns, labels: pd.Index, rows: np.ndarray
-) -> Measurements:
-    """Take the logarithm of each strength and feed fraction that is news, and drop the rest."""
-    is_input = found.source >= len(columns.assays)
-    for k in np.flatnonzero(is_input & (found.value < 0))[:1]:
-        name = columns.sources[found.source[k]]
-        raise ValueError(f"row {labels[rows[k]]}, column {name}: {found.value[k]:g} is negative")
-    # A value that is copied down the sheet was measured only once.
-    copied = np.append(False, (np.diff(found.value) == 0) & (np.diff(found.source) == 0))
-    is_strength = found.source < len(columns.assays) + len(STRENGTHS)
-    written_in_a_stop = is_strength & (found.value == 0)
-    value = np.where(is_input, np.log(np.maximum(found.value, TRACE)), found.value)
-    news = ~(is_input & (copied[: len(value)] | written_in_a_stop))
-    return replace(found, value=value).take(news)
+@compiled
+def _news_in_order(times: np.ndarray, values: np.ndarray, n_inputs: int) -> tuple[np.ndarray, ...]:
+    """The place and row of each measurement, by time and then by place. Inputs come first."""
+    places, rows = [], []
+    last, first = np.full(len(values), np.nan), 0
+    for end in range(1, len(times) + 1):
+        if end < len(times) and times[end] == times[first]:
+            continue
+        for place in range(len(values)):
+            for row in range(first, end):
+                value = values[place, row]
+                if np.isnan(value):
+                    continue
+                copied_down = place < n_inputs and value == last[place]
+                written_in_a_stop = place < len(STRENGTHS) and value == 0
+                last[place] = value
+                if not (copied_down or written_in_a_stop):
+                    places.append(place)
+                    rows.append(row)
+        first = end
+    return np.array(places), np.array(rows)
 
 
 def _read_stated_sd(log: pd.DataFrame, name: str) -> np.ndarray:
@@ -304,13 +325,21 @@ def _read_stated_sd(log: pd.DataFrame, name: str) -> np.ndarray:
     return np.where(np.isnan(sd), UNSTATED_SD, sd)
 
 
-def _check_shares(found: Measurements, columns: Columns) -> None:
+def _check_signs(
+    values: np.ndarray, lowest: np.ndarray, names: Sequence[str], labels: pd.Index
+) -> None:
+    """`lowest` is for each name, since a meter at rest may read a little below zero."""
+    if (negative := values < lowest[:, None]).any():
+        k, row = np.argwhere(negative)[0].tolist()
+        raise ValueError(f"row {labels[row]}, column {names[k]}: {values[k, row]:g} is negative")
+
+
+def _check_shares(values: np.ndarray, names: Sequence[str]) -> None:
     """One value above 1 is a slip, which the filter sets aside. Many are another unit."""
-    counts = np.bincount(found.source)
-    too_large = np.bincount(found.source, found.value > 1.5)
-    for source in np.flatnonzero(too_large > counts / 4 + 1):
-        if (name := columns.sources[source]) not in STRENGTHS:
+    too_large = values > 1.5
+    for k in np.flatnonzero(too_large.any(axis=1)).tolist():
+        if too_large[k].sum() > np.isfinite(values[k]).sum() / 4 + 1:
             raise ValueError(
-                f"column {name}: it reaches {found.value[found.source == source].max():g}, so it "
-                f"does not hold mole fractions; give its unit to read_log, as in '{name} (%)'"
+                f"column {names[k]}: it reaches {np.nanmax(values[k]):g}, so it does not hold "
+                f"mole fractions; give its unit to read_log, as in '{names[k]} (%)'"
             )

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from reelib.cascade.kernels import compiled
+from reelib.cascade.kernels.balances import Cascade, Wanted
 from reelib.cascade.twin.advice import Advice
 from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import HOUR
@@ -33,7 +35,11 @@ class Impurities:
 
 def assayed_impurities(present: Present) -> list[Impurities]:
     """What the log's assays show of the aqueous product, and of the organic one."""
-    return [_assayed_impurities(present, phase) for phase in (0, 1)]
+    cascade, assayed = present.filter.cascade, present.filter.sources.assayed
+    measured = present.history.measurements
+    sound = present.history.is_assay & ~present.innovations.suspect
+    records = (sound, measured.time, measured.source, measured.value, measured.side)
+    return [Impurities(*_by_sample(cascade, assayed, phase, *records)) for phase in (0, 1)]
 
 
 def doubts(present: Present, products: list[Impurities], purity: float) -> list[str]:
@@ -115,27 +121,45 @@ def conditions(
     return notes
 
 
-def _assayed_impurities(present: Present, phase: int) -> Impurities:
+@compiled
+def _by_sample(
+    cascade: Cascade,
+    assayed: Wanted,
+    phase: int,
+    sound: np.ndarray,
+    time: np.ndarray,
+    source: np.ndarray,
+    value: np.ndarray,
+    side: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """From each sample's own share of the right elements, or else the sum of its wrong ones."""
-    cascade, assayed = present.filter.cascade, present.filter.sources.assayed
-    wrong = (cascade.extracted != phase).astype(float)
-    of_product = (assayed.phase == phase) & (assayed.stage == phase * (cascade.n_stages - 1))
-    of_product &= (assayed.inside + assayed.outside).all(axis=1)
-    is_purity = of_product & (assayed.outside == wrong).all(axis=1)
-    is_impurity = of_product & (assayed.inside <= wrong).all(axis=1)
-
-    measured = present.history.measurements
-    rows = np.flatnonzero(present.history.is_assay & ~present.innovations.suspect)
-    purities = measured.take(rows[is_purity[measured.source[rows]] & (measured.side[rows] >= 0)])
-    parts = measured.take(rows[is_impurity[measured.source[rows]] & (measured.side[rows] <= 0)])
-    sample = np.cumsum(np.diff(parts.time, prepend=parts.time[:1]) > 0)
-    # A sample counts once it covers each wrong element; replicates are averaged.
-    covers = np.bincount(sample, assayed.inside.sum(axis=1)[parts.source]) / wrong.sum()
-    whole = covers >= 1
-    return Impurities(
-        limits=np.append(1 - purities.value, (np.bincount(sample, parts.value) / covers)[whole]),
-        is_bound=np.append(purities.side != 0, np.bincount(sample, parts.side)[whole] != 0),
-    )
+    limits, is_bound, count = np.empty(len(time)), np.empty(len(time), np.bool), 0
+    total, covered, any_bound = 0.0, 0.0, False
+    outlet = phase * (cascade.n_stages - 1)
+    n_wrong = np.count_nonzero(cascade.extracted != phase)
+    for m in range(len(time)):
+        q = source[m]
+        if sound[m] and assayed.phase[q] == phase and assayed.stage[q] == outlet:
+            is_purity, is_impurity, counted = side[m] >= 0, side[m] <= 0, 0.0
+            for i in range(len(cascade.extracted)):
+                is_wrong, inside = cascade.extracted[i] != phase, assayed.inside[q, i]
+                is_considered = inside + assayed.outside[q, i] > 0
+                is_purity &= is_considered and assayed.outside[q, i] == is_wrong
+                is_impurity &= is_considered and inside <= is_wrong
+                counted += inside
+            if is_purity:
+                limits[count], is_bound[count] = 1 - value[m], side[m] != 0
+                count += 1
+            elif is_impurity:
+                total, covered = total + value[m], covered + counted
+                any_bound |= side[m] != 0
+        if m + 1 == len(time) or time[m + 1] > time[m]:
+            # A sample counts once it covers each wrong element; replicates are averaged.
+            if covered >= n_wrong:
+                limits[count], is_bound[count] = total * n_wrong / covered, any_bound
+                count += 1
+            total, covered, any_bound = 0.0, 0.0, False
+    return limits[:count], is_bound[:count]
 
 
 def _per_cent(purity: float) -> str:
