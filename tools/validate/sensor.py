@@ -118,9 +118,10 @@ def _strips(folder: Path) -> Iterator[Result]:
             sensor = ColorSensor(refuse=False).fit(bare.iloc[known], ph.iloc[known])
             found[rest] = sensor.predict(bare.iloc[rest])
             centres = np.array(sensor.map_regions(bare.iloc[rest], _centre)[0])
-            offsets = centres - photos[["x", "y"]].to_numpy()[rest]
             sizes = photos[["width", "height"]].to_numpy()[rest]
-            on_pad[rest] = ((offsets >= 0) & (offsets <= sizes)).all(axis=1)
+            offsets = centres - (photos[["x", "y"]].to_numpy()[rest] + sizes / 2)
+            # A pad is about twice as wide and as high as the box that is given inside it.
+            on_pad[rest] = (np.abs(offsets) <= sizes).all(axis=1)
         for how, readings in (("with boxes", given), ("with no box", found)):
             measure = f"{buffer} buffer: RMSE of pH {how}, one level left out"
             yield Result("ph-strips", MODEL, measure, rmse(ph, readings))
