@@ -26,6 +26,10 @@ from reelib.cascade.steady import FAULTS, Profiles, Solution
 NO_READINGS = "this case has no readings, so the meters are trusted"
 # Stages closer than this share the model's errors, so they are sampled last.
 LEAST_SPACING = 3
+# Assays of the extracted elements' total say little of the split within either group of elements.
+# So an element's logit is in doubt by this share of ln(its share of its group). Set on two
+# mass-action plants, where it raises the band's coverage from 50–75 % to 75–95 %.
+SPLIT_ERROR = 0.15
 _FRONT_POSITIONS = np.linspace(-1, 1, 49)
 
 
@@ -62,7 +66,11 @@ class Reconciled:
 
     @cached_property
     def band(self) -> tuple[Profiles, Profiles]:
-        """The low and high profiles, for the uncertainty of both the drift and the model."""
+        """The low and high profiles, for the uncertainty of both the drift and the model.
+
+        Where the plant's chemistry departs far from the theory, they can cover as little as 75 %
+        for 90 %, mostly by missing traces in stages that were never assayed.
+        """
         plant, drift = self._plant, self._drift
         stages = range(1, plant.n_stages + 1)
         everything = plant.quantities(
@@ -75,8 +83,8 @@ class Reconciled:
             solution = solve_at(plant, point, point.export + drifts)
             logits = plant.respond(solution, everything).logit
             middle = plant.respond(solution.take([0]), everything, spread=True)
-            by_model = ndtri(0.5 + self.coverage / 2) * model_sd(middle.logit, middle.sd)[0]
-            by_model *= drift.inflation[case]
+            sd = model_sd(middle.logit, middle.sd)[0] * drift.inflation[case]
+            by_model = ndtri(0.5 + self.coverage / 2) * np.hypot(sd, self._split_sd(logits[0]))
             lows[case] = expit(logits[0] - np.hypot(logits[0] - logits.min(axis=0), by_model))
             highs[case] = expit(logits[0] + np.hypot(logits.max(axis=0) - logits[0], by_model))
 
@@ -85,6 +93,13 @@ class Reconciled:
             return Profiles(self.elements, *phases.swapaxes(0, 1))
 
         return as_profiles(lows), as_profiles(highs)
+
+    def _split_sd(self, logits: np.ndarray) -> np.ndarray:
+        """For logits of each element in turn. It is 0 for an element that is alone in its group."""
+        fractions = expit(logits).reshape(-1, len(self.elements)) + 1e-300
+        is_extracted = np.isin(self.elements, self._plant.extracted)
+        groups = fractions @ (is_extracted[:, None] == is_extracted)
+        return SPLIT_ERROR * np.log(groups / fractions).ravel()
 
 
 def reconcile(

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from book.kit.didymium import PLANT, POINT, assayed, fitted
-from reelib.cascade import VirtualPlant, reconcile
+from reelib.cascade import HybridCascade, VirtualPlant, reconcile
 from reelib.cascade.readings import best_stages
+from reelib.virtual import RunningPlant
 
 CASE = pd.DataFrame([POINT])
 TRUE = CASE.assign(scrub=CASE.scrub + 0.004)
@@ -41,6 +42,17 @@ def test_readings_find_the_meters_errors_and_the_band_covers(hybrid):
     assert np.sqrt(np.mean((result.organic - truth) ** 2)) < 0.01
     low, high = (profiles.organic for profiles in result.band)
     assert np.mean((low <= truth) & (truth <= high)) > 0.8 and np.mean(high - low) < 0.02
+
+
+def test_the_band_covers_single_elements_on_a_plant_with_other_chemistry():
+    plant, random = RunningPlant(n_stages=60, efficiency=0.88), np.random.default_rng(1)
+    cases = VirtualPlant().cases(100, seed=7)
+    truth = plant.profiles(cases)
+    assays = truth.table([f"aqueous_{stage}" for stage in (15, 25, 35, 45)], plant.extracted)
+    assays = (assays + random.normal(0, 0.002, assays.shape)).clip(0, 1)
+    model = HybridCascade(n_stages=60, extracted=plant.extracted).fit(cases[:80], assays[:80])
+    low, high = (profiles.aqueous for profiles in reconcile(model, cases.join(assays)[80:]).band)
+    assert np.mean((low <= truth.aqueous[80:]) & (truth.aqueous[80:] <= high)) > 0.85
 
 
 def test_the_posterior_is_that_of_plain_integration(hybrid):
