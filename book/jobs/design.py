@@ -19,9 +19,10 @@
 # ```
 #
 # The ore may also be a file: one row with columns such as `oxide_La` and, if you have them,
-# `beta_Ce_La`; or a column of oxides beside a column of their weights. Elements that you put in no
-# product leave together as by-products. Only La to Nd in P507 have default separation factors,
-# which are measured. Every default from `efficiency` to `hours_per_year` is assumed.
+# `beta_Ce_La`; or a row for each element, with its amount in oxide weight per cent or in a unit
+# that the header or a column `unit` states. Elements that you put in no product leave together as
+# by-products. Only La to Nd in P507 have default separation factors, which are measured. Every
+# default from `efficiency` to `hours_per_year` is assumed.
 
 # %% tags=["parameters"]
 ore: str = ""  # oxide weight per cents: a file, or a list as in the command above

@@ -6,7 +6,7 @@ each is matched once, and its cells' digits are then read from the same places a
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, timedelta, timezone
 
 import numpy as np
@@ -111,6 +111,7 @@ def read_times(column: pd.Series, remark: str = "", usual: set[str] | None = Non
     if stated := [order for order, spelt in _ORDERS.items() if re.search(spelt, remark)]:
         orders = stated
     days = _days(texts, parts, orders)
+    _check_half_converted(texts, parts, days)
     offset = np.where(np.isnan(parts.offset), _stated_offset(remark), parts.offset)
     has_zone = ~np.isnan(offset)
     if has_zone.any() and (lacking := ~has_zone & parts.is_filled).any():
@@ -149,6 +150,24 @@ def with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
         date = day.removesuffix(" 00:00:00") or date
         joined.append(f"{date} {clock}".strip() if day or clock else "")
     return pd.Series(joined, dates.index, dtype=object, name="time")
+
+
+def past_midnight(moments: pd.Series, date_rows: pd.Series) -> pd.Series:
+    """Move the night's rows to the next day, where a day's shifts stand under one written date.
+
+    Such rows are earlier than the date's first, and the clock fell back by half a day or more to
+    reach them. A table with the newest date first is left as it is.
+    """
+    if date_rows.is_unique or not pd.api.types.is_datetime64_any_dtype(moments):
+        return moments
+    by_date = moments.dropna().groupby(date_rows)
+    is_earlier = moments.dropna() < by_date.transform("first")
+    falls_back = is_earlier & (by_date.diff() <= pd.Timedelta(hours=-12))
+    if not falls_back.any() or by_date.first().iloc[-1] < by_date.first().iloc[0]:
+        return moments
+    is_night = is_earlier & falls_back.groupby(date_rows).cummax().astype(bool)
+    is_night = is_night.reindex(moments.index, fill_value=False)
+    return moments.mask(is_night, moments + pd.Timedelta(days=1))
 
 
 def _plain_lines(texts: list[str]) -> list[str]:
@@ -264,6 +283,22 @@ def _days(texts: pd.Series, parts: _Fields, orders: list[str]) -> np.ndarray:
         f"may give the {choices} first; write 2024-01-31, or name the column "
         f"'time ({next(iter(valid))})' in its header or in `columns`",
     )
+
+
+def _check_half_converted(texts: pd.Series, parts: _Fields, days: np.ndarray) -> None:
+    """A spreadsheet that expects the other order swaps the dates that it can, and no others."""
+    filled = parts.is_filled
+    converted = filled & ~parts.is_loose
+    if not (converted.any() and parts.is_loose.any()) or _is_in_order(days[filled]):
+        return
+    swapped = _calendar(replace(parts, is_loose=converted), "month first")
+    mended = np.where(converted, swapped, days)[filled]
+    if not np.isnat(mended).any() and _is_in_order(mended):
+        cause = (
+            "is out of order, and would not be with its day and month swapped; a spreadsheet may "
+            "have swapped them, so use the original export"
+        )
+        cells.reject(texts, int((converted & (swapped != days)).argmax()), cause)
 
 
 def _calendar(parts: _Fields, order: str) -> np.ndarray:

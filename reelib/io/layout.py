@@ -10,6 +10,7 @@ import pandas as pd
 from reelib.io import cells, columns, dates, units
 from reelib.io.grids import HEADER_WITHIN, Grid
 from reelib.io.renaming import Renaming
+from reelib.io.units_above import is_element, with_units_above
 from reelib.io.vocabulary import split_basis
 
 FOOTER_WITHIN = 30
@@ -133,7 +134,7 @@ def _whole_header(
     grid: Grid, top: int, filled: np.ndarray, renaming: Renaming
 ) -> tuple[list[str], np.ndarray]:
     """The header, joined with a row of groups or of units beside it, and the rows below."""
-    header, rows = _row(grid, top), filled[filled > top]
+    header, rows, last_names = _row(grid, top), filled[filled > top], top
     if top - 1 in filled[:HEADER_WITHIN]:
         header = _stacked(_row(grid, top - 1), header, renaming) or header
     for _ in range(MAX_SUBHEADERS):
@@ -147,12 +148,14 @@ def _whole_header(
         if are_bracketed or any(_is_unit(cell) for cell in over_values):
             header = [_with_unit(name, unit) for name, unit in zip(header, below, strict=True)]
         elif joined := _stacked(header, below, renaming):
-            header = joined
+            header, last_names = joined, rows[0]
         elif below != _row(grid, top) and not _is_description(header, below, renaming):
             if len(set(over_values) - {""}) > 1 or len(over_values) == 1:
                 raise ValueError(_second_header(rows[0]))
             break
         rows = rows[1:]
+    above = [(row + 1, _row(grid, row)) for row in filled[filled < last_names].tolist()]
+    header = with_units_above(header, above, renaming)
     return header[: max(grid.lengths[top], len(np.trim_zeros([*map(bool, header)], "b")))], rows
 
 
@@ -177,7 +180,10 @@ def _stacked(upper: list[str], lower: list[str], renaming: Renaming) -> list[str
         group = over or group  # a merged cell is stored in its first column
         both = f"{group} {under}"
         joined.append(both if under and _makes_sense(both, renaming) else under or over)
-    scores = [sum(_makes_sense(cell, renaming) for cell in row) for row in (joined, upper, lower)]
+    scores = [
+        (sum(_makes_sense(cell, renaming) for cell in row), sum(map(is_element, row)))
+        for row in (joined, upper, lower)
+    ]
     return joined if scores[0] > max(scores[1:]) else None
 
 

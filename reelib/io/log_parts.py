@@ -106,8 +106,7 @@ class PartReader:
         times = None
         if time:
             # The rows of tags that are not used may hold anything.
-            moments = time.text[recorded] if plan else time.text
-            times = dates.read_times(moments, time.remark, source.usual_marks)
+            times = time.read(source.usual_marks, recorded if plan else None)
             entry = sources.time_entry(self.file, text, time, times)
             self.account.columns.insert(first_entry, entry)
             others.insert(0, "time", times.values)

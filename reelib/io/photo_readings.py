@@ -127,6 +127,9 @@ def as_assays(
     queries = []
     if n_unplaced := int((has_value & ~is_placed).sum()):
         queries.append(f"{n_unplaced} photos have no time or no stage, and were left out.")
+    has_phase = text.get("phase", blank).str.strip() != ""
+    if has_phase.any() and (n_unsaid := int((has_value & is_placed & ~has_phase).sum())):
+        queries.append(f"{n_unsaid} photos have no phase, though others do, and count as aqueous.")
 
     kept = is_placed & has_value
     samples = _samples(place[kept], text.get("sample", blank)[kept].str.strip(), time)

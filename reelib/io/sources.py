@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -22,11 +22,24 @@ _LABEL = re.compile(r"^(?:\+|0\d|\d{16,}$)|[<>≤≥]", re.M)
 
 @dataclass(frozen=True)
 class TimeColumn:
-    """A table's times as text, the positions of the columns that gave them, and their remark."""
+    """A table's times as text, the positions of the columns that gave them, and their remark.
+
+    `date_rows` has the row in which each row's date is written, if that has a column of its own.
+    """
 
     text: pd.Series
     positions: list[int]
     remark: str
+    date_rows: pd.Series | None = None
+
+    def read(self, usual_marks: set[str], rows: pd.Series | None = None) -> dates.Times:
+        """The times of all the rows, or of those marked in `rows`."""
+        text = self.text if rows is None else self.text[rows]
+        found = dates.read_times(text, self.remark, usual_marks)
+        if self.date_rows is None:
+            return found
+        date_rows = self.date_rows[found.values.index]
+        return replace(found, values=dates.past_midnight(found.values, date_rows))
 
 
 def open_grids(path: str | Path, renaming: Renaming, encoding: str | None) -> list[Grid]:
@@ -83,7 +96,9 @@ def find_time(text: pd.DataFrame, found: Sequence[Meaning]) -> TimeColumn | None
         if len(clocks) == len(dated) == 1:
             joined = dates.with_clock(text.iloc[:, dated[0]], text.iloc[:, clocks[0]])
             remark = f"{found[dated[0]].remark} {found[clocks[0]].remark}".strip()
-            return TimeColumn(joined, [dated[0], clocks[0]], remark)
+            is_dated = text.iloc[:, dated[0]].str.strip() != ""
+            date_rows = text.index.to_series().where(is_dated).ffill()
+            return TimeColumn(joined, [dated[0], clocks[0]], remark, date_rows)
         filled = [j for j in positions if holds(text.iloc[:, j], bool)]
         chosen = with_clock or filled
         if len(chosen) != 1:
@@ -118,7 +133,9 @@ def usual_marks(text: pd.DataFrame, measured: Collection[int], separator: str) -
         return marks if len(marks) == 1 else set()
     if set().union(*shown) == {","} and separator != ",":
         return {","}
-    return {".", ","} if separator == ";" else {"."}
+    if separator == ";":  # where that separates, a point usually marks thousands
+        return {","} | set().union(*shown)
+    return {"."}
 
 
 def own_numbers(column: pd.Series, source: Source) -> tuple[cells.Numbers, pd.Series]:

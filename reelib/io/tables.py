@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from reelib.io import columns as names
-from reelib.io import compositions, dates, feeds, layout, missing, sources, units
+from reelib.io import compositions, feeds, layout, missing, sources, units
 from reelib.io.account import Account, listed
 from reelib.io.assays import join_bounds
 from reelib.io.columns import Meaning
@@ -205,7 +205,7 @@ class _Reader:
 
     def _times(self, time: sources.TimeColumn, needs_time: bool) -> pd.Series:
         with suppress(*() if needs_time else [ValueError]):
-            read = dates.read_times(time.text, time.remark, self.source.usual_marks)
+            read = time.read(self.source.usual_marks)
             entry = sources.time_entry(self.source.file, self.text, time, read)
             self.account.columns.insert(0, entry)
             return read.values

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reelib.photo.folders import is_photo
 
-_PHASES = {"aqueous": "aqueous|aq|水相", "organic": "organic|org|有机相"}
+_PHASES = {"aqueous": "aqueous|aq|水相", "organic": "organic|org|有机相|有机"}
 _PHASE = "|".join(_PHASES.values())
 _STAGE = r"\d{1,3}"
 # A date with its year first, then a time of day. A date alone does not place a sample.

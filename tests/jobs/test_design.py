@@ -42,12 +42,36 @@ def test_the_files_hold_the_design_and_its_rows_run_in_simulate(tmp_path):
         "La (%),Ce O2,Pr,Nd\n27,51,5,17\n",
         "Ore assay\n\noxide,weight\nLa₂O₃,27\nCeO2,51\nPr6O11,5\nnd,17\nTotal,100\n",
         "element,wt %\nLa,27\nCe,51\nPr,5\nNd,17\n",
+        "Oxide,Value,Unit\nLa2O3,27,%\nCeO2,51,%\nPr6O11,50000,ppm\nNd2O3,17,%\nTREO,100,%\n",
+        "Oxide,Content (%)\nLa2O3,27\nCeO2,51\nPr6O11,<10\nNd2O3,17\n",
+        "Element,g/L REO\nLa,54\nCe,102\nPr,10\nNd,34\n",
     ],
 )
 def test_an_ore_reads_the_same_however_it_is_written(text, tmp_path):
     (tmp_path / "ore.csv").write_text(text, "utf-8")
     weights = pd.Series(feed_from(tmp_path, ore=str(tmp_path / "ore.csv")).weights)
     assert (100 * weights / weights.sum()).to_dict() == pytest.approx(LIGHT)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Element,mol %\nLa,50\nY,50\n",
+        "Element,mol/L\nLa,0.7\nY,0.7\n",
+        "Element,Metal (mg/kg)\nLa,138905\nY,88906\n",
+        "Element,g/L\nLa,138.905\nY,88.906\n",
+    ],
+)
+def test_an_ore_in_moles_or_in_metal_becomes_oxide(text, tmp_path):
+    (tmp_path / "ore.csv").write_text(text, "utf-8")
+    weights = feed_from(tmp_path, ore=str(tmp_path / "ore.csv")).weights
+    assert weights["La"] / weights["Y"] == pytest.approx(325.81 / 225.81, rel=1e-4)  # handbook
+
+
+def test_an_ore_with_units_of_two_kinds_is_refused(tmp_path):
+    (tmp_path / "ore.csv").write_text("Element,Value,Unit\nLa,50,%\nNd,20,g/L\n")
+    with pytest.raises(ValueError, match="not of the same kind"):
+        feed_from(tmp_path, ore=str(tmp_path / "ore.csv"))
 
 
 def test_an_ore_may_be_listed_or_given_in_moles(tmp_path):
