@@ -75,6 +75,8 @@ def advise(
     balanced = np.array([feed, controller.balancing_organic(settled[1]), settled[1]])
     sd = filter.sd_after(belief, np.full(count, ahead / count), balanced, products)
     targets = allowed - np.clip(MARGIN_SDS * sd, LEAST_MARGIN, LARGEST_MARGIN)
+    # To chase a purity far past a product's floor would swing the flows for nothing.
+    targets = np.maximum(targets, controller.floors - LEAST_MARGIN)
     # A plant in trouble may move further, and its way back is worked out in finer steps.
     in_trouble = hours_left < 2 * shift_hours
     move, steps = (RECOVERY_MOVE, 4) if in_trouble else (MOVE, 1)
@@ -106,7 +108,9 @@ def flow_limits(history: History, feed: float, given: Sequence[Sequence[float] |
         if pair is None:
             flows = history.flows[history.running]
             # The extremes are meter noise, or the minutes between changing one pump and the next.
-            pair = feed * np.quantile(flows[:, 1 + k] / flows[:, 0], [0.005, 0.995])
+            seen = np.sort(flows[:, 1 + k] / flows[:, 0])
+            extremes = min(ceil(0.005 * len(seen)), (len(seen) - 1) // 2)
+            pair = feed * seen[[extremes, -1 - extremes]]
         elif np.shape(pair) != (2,) or not (0 <= pair[0] <= pair[1] < np.inf and pair[1] > 0):
             raise ValueError(
                 f"{name}_l_min_limits is {pair!r}; give the lowest and the highest flow in "

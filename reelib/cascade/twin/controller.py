@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import expit, logit
 
 from reelib.cascade.kernels import balances, planning
 from reelib.cascade.kernels.objective import Objective, cost, linearised
@@ -54,6 +55,8 @@ class Controller:
         shares = np.exp(parameters[balances.FEED : balances.FEED + len(layout.elements)])
         export = shares @ cascade.extracted / shares.sum()
         self.organic_per_scrub = scrub / organic
+        bypass = parameters[cascade.fixed :][[balances.AQUEOUS_BYPASS, balances.ORGANIC_BYPASS]]
+        self.floors = logit(expit(bypass) * [export, 1 - export])  # which no flows can lower
         self._organic_for_feed = (export - cascade.feed_mode) * feed / organic
 
     def balancing_organic(self, scrub_l_min: float) -> float:

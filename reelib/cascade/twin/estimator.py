@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from reelib.cascade.case import beta_columns, chain, cut_index, numbers
 from reelib.cascade.quantities import Quantities, is_quantity
 from reelib.cascade.twin import advice, notes, priors, review
+from reelib.cascade.twin.excursions import Judge, find_excursions, without
 from reelib.cascade.twin.filter import Estimates, Filter
 from reelib.cascade.twin.fitting import fit_twin
 from reelib.cascade.twin.follower import Follower, Present
@@ -48,6 +49,8 @@ class CascadeTwin(BaseEstimator):
     `acid_mol_l`, the feed as `feed_La`, …, and assays such as `aqueous_25`. A blank is "not
     recorded". A flow holds until its next record; any other value is a noisy measurement of its
     moment. An assay may be a bound, such as "<0.01", and may have its own `aqueous_25_sd`.
+    Repeated assays of one moment count as one, their mean, if they agree. A flow that leaps by
+    itself is believed, unless the next assays show that it did not.
 
     Parameters
     ----------
@@ -134,7 +137,7 @@ class CascadeTwin(BaseEstimator):
         )
         assayed = Quantities.named(history.columns.assays, elements, extracted, layout.n_stages)
         review.check_numbering(history, assayed, layout)
-        self.model_ = fit_twin(layout, history, self._known(log, layout, history))
+        self.model_ = _fit_without_slips(layout, history, self._known(log, layout, history))
         if self.model_.misfit:
             warnings.warn(self.model_.misfit, stacklevel=4)
         return self
@@ -218,7 +221,7 @@ class CascadeTwin(BaseEstimator):
         limits = (organic_l_min_limits, scrub_l_min_limits)
         found = advice.advise(present, purity, limits, shift_hours)
         products = notes.assayed_impurities(present)
-        doubts = notes.doubts(present, products, purity)
+        doubts = notes.doubts(present, products, purity) + notes.doubtful_flows(present, log)
         conditions = notes.conditions(present, products, found, purity)
         alarms, grave = notes.alarms(present, log)
         backed = not (doubts or grave)
@@ -265,7 +268,7 @@ class CascadeTwin(BaseEstimator):
     def suspect_inputs(self, log: pd.DataFrame) -> pd.DataFrame:
         """Give the `time`, `column` and `value` of each flow, strength or feed assay set aside."""
         present = self.present(log)
-        return review.suspect_inputs(present.history, present.innovations, self.model_.layout, log)
+        return review.suspect_inputs(present, log)
 
     def meter_biases(self, log: pd.DataFrame, times: ArrayLike | None = None) -> pd.DataFrame:
         """Give how much too high each meter reads, with a 90 % range, for each row of the log.
@@ -339,8 +342,7 @@ class CascadeTwin(BaseEstimator):
         moments = read_times(asked)
         if not history.start <= moments.min() <= moments.max() <= history.start + MAX_SPAN:
             raise ValueError(f"times must lie within {MAX_YEARS} years after the log's first row")
-        filter = self._follower_of(history).filter
-        return filter.follow(history, moments.max(), moments=moments, outputs=outputs).estimates
+        return self._follower_of(history).estimates(history, moments, outputs)
 
     def _follower_of(self, history: History) -> Follower:
         old = self._follower
@@ -384,6 +386,18 @@ class CascadeTwin(BaseEstimator):
         if self.holdup_mol is not None and not 0 < self.holdup_mol < np.inf:
             raise ValueError(f"holdup_mol is {self.holdup_mol}; give a positive number")
         return known
+
+
+def _fit_without_slips(layout: Layout, history: History, known: priors.Known) -> TwinModel:
+    """It takes a model to tell a slip from an upset, so a first fit takes lone leaps for slips."""
+    found = find_excursions(history, priors.input_series(history))
+    lone = [one for one in found if len(one.balanced) == 1]
+    model = fit_twin(layout, without(history, lone), known)
+    judged = Judge(Filter(model, history.columns)).excursions(history)
+    slips = [one for one in judged if one.is_slip]
+    if [one.records for one in slips] == [one.records for one in lone]:
+        return model
+    return fit_twin(layout, without(history, slips), known)
 
 
 def _check_each(

@@ -53,6 +53,12 @@ class Estimates:
         """Select or repeat moments."""
         return Estimates(*[values[rows] for values in vars(self).values()])
 
+    @classmethod
+    def joined(cls, parts: Sequence[Estimates]) -> Estimates:
+        """The moments of each part in turn."""
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, by_field))
+
 
 @dataclass(frozen=True)
 class Innovations:

@@ -21,6 +21,9 @@ MAX_YEARS = 20
 MAX_SPAN = MAX_YEARS * 8766 * HOUR
 TRACE = 1e-5  # stands for an element that the feed's assay did not find
 UNSTATED_SD = 0.003  # assumed, for a laboratory's assay in a column of readings
+# Repeated assays of a moment agree if they differ by less than both: in mole fraction, and as a
+# share of the smaller side. Assumed. Otherwise one may be a slip, for the filter to set aside.
+REPEAT_GAP, REPEAT_SHARE = 0.02, 0.3
 # Times a flow's 90th percentile; both assumed. A record above the first is a slip or a spike, and
 # no plant is run below the second.
 HIGHEST_FLOW, STOPPED = 5, 0.05
@@ -226,6 +229,7 @@ def read_history(log: pd.DataFrame, elements: Sequence[str], highest_flows: np.n
     for name in columns.readings:
         mine = found.source == assays.index(name)
         found.stated[mine] = _read_stated_sd(log, name)[rows[mine]]
+    found = _with_repeats_averaged(found, len(assays))
     recorded, held, running = _held_flows(flows, highest_flows)
     return History(int(times[0]), times[recorded], held, running, columns, found)
 
@@ -315,6 +319,20 @@ def _news_in_order(times: np.ndarray, values: np.ndarray, n_inputs: int) -> tupl
                     rows.append(row)
         first = end
     return np.array(places), np.array(rows)
+
+
+def _with_repeats_averaged(found: Measurements, n_assays: int) -> Measurements:
+    """Assays of one sample share its sampling error, so together they are no surer than one."""
+    is_repeat = (found.time[1:] == found.time[:-1]) & (found.source[1:] == found.source[:-1])
+    if not is_repeat.any():
+        return found
+    gap, smaller_side = np.abs(np.diff(found.value)), np.minimum(found.value, 1 - found.value)[1:]
+    is_repeat &= gap <= np.minimum(REPEAT_GAP, REPEAT_SHARE * np.abs(smaller_side))
+    is_repeat &= (np.diff(found.side) == 0) & (np.diff(found.stated) == 0)
+    is_first = np.append(True, ~is_repeat | (found.source[1:] >= n_assays))
+    sample = is_first.cumsum() - 1
+    means = np.bincount(sample, found.value) / np.bincount(sample)
+    return replace(found.take(is_first), value=means)
 
 
 def _read_stated_sd(log: pd.DataFrame, name: str) -> np.ndarray:

@@ -10,10 +10,11 @@ from reelib.cascade.kernels import compiled
 from reelib.cascade.kernels.balances import Cascade, Wanted
 from reelib.cascade.twin.advice import Advice
 from reelib.cascade.twin.follower import Present
-from reelib.cascade.twin.history import HOUR
+from reelib.cascade.twin.history import FLOWS, HOUR, as_timestamps
 from reelib.cascade.twin.review import disagreements
 
 LEAST_PRODUCT_ASSAYS = 3
+HOURS_TO_SHOW = 2  # assumed: before a leap of a flow shows in an assay
 FAR_FROM_SEEN = 0.1  # past the organic per unit of feed in the log; assumed
 
 
@@ -60,6 +61,25 @@ def doubts(present: Present, products: list[Impurities], purity: float) -> list[
     return notes
 
 
+def doubtful_flows(present: Present, log: pd.DataFrame) -> list[str]:
+    """The leaps of a flow that no assay has yet tested, and the slips that last until now."""
+    history, notes = present.history, []
+    for one in present.excursions:
+        is_lasting = one.is_slip and one.records.stop == len(history.flows)
+        if one.settled_at is not None and not is_lasting:
+            continue
+        leap = (
+            f"At {as_timestamps([one.time], log)[0]:%Y-%m-%d %H:%M}, {FLOWS[one.meter]} leapt from "
+            f"{one.before:.3g} to {one.value:.3g} L/min"
+        )
+        tested = history.measurements.time[history.is_assay] >= one.time + HOURS_TO_SHOW * HOUR
+        if is_lasting:
+            notes.append(f"{leap}, which the assays do not bear out; check that record or meter.")
+        elif not tested.any():
+            notes.append(f"{leap}. These flows take that as true; check it before you set them.")
+    return notes
+
+
 def alarms(present: Present, log: pd.DataFrame) -> tuple[list[str], bool]:
     """The assays that disagree with the twin now, and whether that undoes a promise of purity.
 
@@ -89,6 +109,12 @@ def outcome(advice: Advice, limits_given: bool, backed: bool) -> list[str]:
         ]
     if advice.hours_to_specification > 0 and backed:
         hours = np.ceil(advice.hours_to_specification)
+        if advice.hours_left > 0:
+            lowest = _per_cent(expit(-advice.plan.impurities.max()))
+            return [
+                f"Even with advice each shift, it will leave the specification, fall to about "
+                f"{lowest}, and be back in about {hours:.0f} hours."
+            ]
         return [f"With advice each shift, it is back on specification in about {hours:.0f} hours."]
     return []
 

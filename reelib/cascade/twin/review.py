@@ -9,6 +9,7 @@ from scipy.special import expit, ndtri
 from reelib.cascade.kernels import compiled
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.filter import Filter, Innovations
+from reelib.cascade.twin.follower import Present
 from reelib.cascade.twin.history import FLOWS, History, as_timestamps, read_times
 from reelib.cascade.twin.model import Layout, TwinModel
 from reelib.io.assays import read_assays
@@ -91,21 +92,18 @@ def against_the_last_assay(
     return scores.assign(twin=np.sqrt(scores.twin), last_assay=np.sqrt(scores.last_assay))
 
 
-def suspect_inputs(
-    history: History, innovations: Innovations, layout: Layout, log: pd.DataFrame
-) -> pd.DataFrame:
+def suspect_inputs(present: Present, log: pd.DataFrame) -> pd.DataFrame:
     """The flows, strengths and feed assays that the twin did not believe."""
-    measured = history.measurements.take(innovations.suspect & ~history.is_assay)
+    history, times = present.history, read_times(log)
+    measured = history.measurements.take(present.innovations.suspect & ~history.is_assay)
+    names = np.array(history.columns.sources)[measured.source]
+    found = list(zip(measured.time, names, np.exp(measured.value), strict=True))
     flows = read_assays(log[list(FLOWS)]).values
-    rows, meters = np.nonzero(flows > layout.highest_flows)
-    table = {
-        "time": as_timestamps(np.append(measured.time, read_times(log)[rows]), log),
-        "column": np.append(
-            np.array(history.columns.sources)[measured.source], np.array(FLOWS)[meters]
-        ),
-        "value": np.append(np.exp(measured.value), flows[rows, meters]),
-    }
-    return pd.DataFrame(table).sort_values("time", ignore_index=True)
+    too_high = np.argwhere(flows > present.filter.model.layout.highest_flows)
+    found += [(times[row], FLOWS[meter], flows[row, meter]) for row, meter in too_high]
+    found += [(one.time, FLOWS[one.meter], one.value) for one in present.excursions if one.is_slip]
+    table = pd.DataFrame(sorted(found), columns=["time", "column", "value"])
+    return table.astype({"column": str, "value": float}).assign(time=as_timestamps(table.time, log))
 
 
 @dataclass(frozen=True)
@@ -184,7 +182,8 @@ def misfit(model: TwinModel, history: History, innovations: Innovations) -> str:
     for source in range(len(history.columns.assays)):
         mine = (measured.source == source) & (measured.side == 0) & ~innovations.suspect
         values, expected = measured.value[mine], expit(innovations.expected[mine])
-        if len(values) >= 10 and (change := np.abs(np.diff(values)).mean()) > 0:
+        changes = np.abs(np.diff(values))[np.diff(measured.time[mine]) > 0]
+        if len(changes) >= 9 and (change := changes.mean()) > 0:
             ratios.append(np.abs(values - expected)[FIRST_ASSAYS:].mean() / change)
     set_aside = innovations.suspect[history.is_assay].mean()
     if set_aside > MOST_SET_ASIDE:

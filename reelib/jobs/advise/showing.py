@@ -180,11 +180,13 @@ def _pumps(cases: Request, table: pd.DataFrame) -> list[AdvisedFlow]:
 
 
 def _accuracy_needed(row: pd.Series, given: Parameters) -> str:
-    needed = f"Each flow must be right to ±{per_cent(row['flow_accuracy'], 2)}"
+    needed = f"The promise holds if each flow is right to ±{per_cent(row['flow_accuracy'], 2)}"
     if math.isinf(row["hours_on_specification"]):
         return f"{needed}. Meters that are {_USUAL_ERROR} off, as ordinary ones are, will do."
     return (
-        f"{needed}. With meters that are {_USUAL_ERROR} off, as ordinary ones are, a plant that "
+        f"{needed}. That is what the margin for the model's doubt leaves; the plant may forgive "
+        f"more, and {given.how('flow_tolerance', '0.1%')} asks for flows with more room. "
+        f"With meters that are {_USUAL_ERROR} off, as ordinary ones are, a plant that "
         f"has settled stays on specification for about {_hours(row['hours_on_specification'])} "
         f"hours. {_holdup(given)} Holding the purity for longer takes feedback from assays: use "
         "the job track."
