@@ -19,16 +19,15 @@ from reelib.cascade.twin.excursions import Judge, find_excursions, without
 from reelib.cascade.twin.filter import Estimates, Filter
 from reelib.cascade.twin.fitting import fit_twin
 from reelib.cascade.twin.follower import Follower, Present
-from reelib.cascade.twin.history import (
-    FLOWS,
+from reelib.cascade.twin.history import FLOWS, History
+from reelib.cascade.twin.model import Layout, TwinModel
+from reelib.cascade.twin.reading import (
     MAX_SPAN,
     MAX_YEARS,
-    History,
     highest_flows_of,
     read_history,
     read_times,
 )
-from reelib.cascade.twin.model import Layout, TwinModel
 from reelib.estimator import all_or_nothing, one_thread
 from reelib.io.state import from_plain, to_plain
 

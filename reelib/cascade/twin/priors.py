@@ -9,8 +9,9 @@ from scipy.special import logit
 
 from reelib.cascade.case import beta_columns, export_fraction
 from reelib.cascade.flowsheet.factors import MEASURED
-from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, TRACE, History, Measurements
+from reelib.cascade.twin.history import FLOWS, HOUR, STRENGTHS, History, Measurements
 from reelib.cascade.twin.model import InputSeries, Layout
+from reelib.cascade.twin.reading import TRACE
 
 # Mean and standard deviation. All are assumed, and wide enough for the data to overrule.
 _SCALARS = {

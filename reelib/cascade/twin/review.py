@@ -10,8 +10,9 @@ from reelib.cascade.kernels import compiled
 from reelib.cascade.quantities import Quantities
 from reelib.cascade.twin.filter import Filter, Innovations
 from reelib.cascade.twin.follower import Present
-from reelib.cascade.twin.history import FLOWS, History, as_timestamps, read_times
+from reelib.cascade.twin.history import FLOWS, History, as_timestamps
 from reelib.cascade.twin.model import Layout, TwinModel
+from reelib.cascade.twin.reading import read_times
 from reelib.io.assays import read_assays
 
 # In standard deviations. Each miss is clipped, so that one or two slips raise no alarm and three

@@ -8,7 +8,7 @@ from scipy import stats
 
 from reelib.cascade.kernels import likelihood, square_root
 from reelib.cascade.twin.filter import Filter, copy
-from reelib.cascade.twin.history import read_history
+from reelib.cascade.twin.reading import read_history
 
 
 def a_belief(rank=6, rows=6):
