@@ -16,7 +16,7 @@ from reelib.photo.decoding import Box, measure_photos
 from reelib.photo.icc import from_linear
 from reelib.photo.optics import Light
 from reelib.photo.refusals import NeedsBox
-from reelib.photo.regions import reduced, smooth_patches, within
+from reelib.photo.regions import reduced, rival_hues, smooth_patches, within
 from reelib.photo.response import (
     HUE_NOISE,
     MISTYPED,
@@ -38,6 +38,9 @@ R2_SLACK, R2_SLACK_IF_FRAMED = 0.05, 0.4  # by which it may predict worse than a
 IN_STEP = 0.2  # between the changes of a pixel of the sample and of its core, in the core's spreads
 # A change with little hue must be this many times the typical pixel's, or it is the light's own.
 FAINT_HUE, OVER_BACKGROUND = 0.01, 1.5
+# A fixture's hue stays within this, in this share of the standards. In the rest, it may have merged
+# with a sample of its own colour.
+SAME_FIXTURE, FIXTURE_SHARE = 0.015, 0.6
 INSET = 0.12  # share of the sample's width and height left out on each side
 
 
@@ -72,7 +75,9 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
     alike = np.abs(segmented.area - found.area) < NEARLY * found.area
     large = found.area > LARGE_SAMPLE and alike.mean() > 1 - MISTYPED
     on_panel = large and segmented.on_panel.mean() > 1 - MISTYPED
-    if on_panel and found.r2 >= CONVINCING_R2 and found.signal >= NEARLY * signals.max():
+    is_convincing = found.r2 >= CONVINCING_R2 and found.signal >= NEARLY * signals.max()
+    has_fixture = _has_coloured_fixture(pictures)
+    if on_panel and is_convincing and not has_fixture:
         return None
 
     search = _Search(pictures, np.array([edge_strength(one) for one in pictures]), assays[rows])
@@ -104,7 +109,22 @@ def locate(photos: pd.DataFrame, y: np.ndarray, segmented: Light) -> Site | None
     best = max(candidates, key=lambda one: one.response.merit)
     as_strong = found.hue_spread >= NEARLY * best.response.hue_spread
     as_good = found.r2 >= best.response.r2 - (R2_SLACK_IF_FRAMED if framed else R2_SLACK)
-    return None if segmentation_serves and as_strong and as_good else search.refine(best)
+    if segmentation_serves and as_strong and as_good and not has_fixture:
+        return None
+    return search.refine(best)
+
+
+def _has_coloured_fixture(pictures: np.ndarray) -> bool:
+    """Whether something beside the sample, such as a cap, has one colour in most standards.
+
+    Segmentation would take it for a sample that is paler than it.
+    """
+    hues = [rival_hues(picture) for picture in pictures]
+    for hue in np.concatenate(hues):
+        is_there = [(np.abs(others - hue).max(axis=1) < SAME_FIXTURE).any() for others in hues]
+        if np.mean(is_there) > FIXTURE_SHARE:
+            return True
+    return False
 
 
 def _clearest_target(y: np.ndarray) -> np.ndarray:
@@ -169,6 +189,17 @@ class _Search:
             if refined.response.merit < NEARLY * best.response.merit:
                 break
             best = refined
+        wider = self.follow(
+            best.site.with_look_alikes(_aligned(self.edges, best.matches).mean(axis=0))
+        )
+        # The look-alikes help only if they move with the sample.
+        pairs = zip(wider.matches, best.matches, strict=True)
+        gaps = [np.hypot(one.right - other.right, one.down - other.down) for one, other in pairs]
+        if (
+            max(gaps) <= INSET * min(best.site.box[2:]) + 1
+            or wider.response.merit > best.response.merit
+        ):
+            best = wider
         # A new photo may match half as well as the standards do, or somewhat worse than the worst.
         worst = min(match.correlation for match in best.matches)
         return replace(best.site, least_correlation=min(0.5 * best.correlation, 0.8 * worst))

@@ -132,6 +132,23 @@ def find_liquid(photo: Photo, box: Box | None = None) -> Region:
     return Region(liquid > 0, backdrop > 0, (x, y, across, down), alone)
 
 
+def rival_hues(rgb: np.ndarray) -> np.ndarray:
+    """A row for each coloured patch but the liquid: its channels' shares of their sum."""
+    patches = _joined(smooth_patches(reduced(rgb, SIDE)))
+    if not patches:
+        return np.zeros((0, 3))
+    liquid = _most_like_liquid(patches)
+    white = max(patches, key=lambda patch: patch.colour.min()).colour
+    hues = [
+        patch.colour / patch.colour.sum()
+        for patch in patches
+        if patch.area > SMALLEST_COLOURED
+        and not (patch.holds(liquid) or liquid.holds(patch) or patch.rim > AT_FRAME_EDGE)
+        and np.ptp(patch.colour - white * patch.colour.sum() / (white.sum() + 1e-9)) > DISTINCT_HUE
+    ]
+    return np.reshape(hues, (-1, 3))
+
+
 def smooth_patches(rgb: np.ndarray) -> list[Patch]:
     """The connected parts of a small picture that have no edge in them, largest first."""
     blurred = cv2.blur(rgb, (2, 2))

@@ -3,7 +3,7 @@
 Edges are matched, not colours, since the sample's colour is the one thing that must change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -18,6 +18,7 @@ SIDE = 240  # pixels on the longer side of a thumbnail
 HALF_EDGE = 0.05  # the step in sRGB that counts as half an edge, so that strong ones count alike
 FLAT = 0.03  # the spread of edge strength under which a window holds nothing to match
 MOVE_COST = 0.6  # the correlation that a move across the whole frame must gain
+LOOK_ALIKE = 0.8  # of the sample's own correlation with its template
 LEAST_MARGIN, MARGIN = 8, 0.6  # around a box in its template: pixels, and share of its width
 SAME_SHAPE = 0.1  # how far the logarithm of a photo's aspect ratio may differ from the standards'
 
@@ -73,7 +74,33 @@ class Site:
         return cls((columns, rows), box, window, edges[within(window)].copy())
 
     def match(self, edges: np.ndarray) -> Match:
-        """The best normalised cross-correlation, less a cost for moving, with the box in view."""
+        """The best correlation, less a cost for moving."""
+        (x, y, _, _), correlation = self.box, self._correlations(edges)
+        rows, columns = correlation.shape
+        distance = np.hypot(np.arange(rows)[:, None] - y, np.arange(columns) - x) / max(self.size)
+        row, column = divmod(int(np.argmax(correlation - MOVE_COST * distance)), columns)
+        return Match(column - x, row - y, float(correlation[row, column]))
+
+    def with_look_alikes(self, edges: np.ndarray) -> Self:
+        """This site, known also by whatever in its own `edges` resembles it, as a rack's tubes do.
+
+        Otherwise a neighbour would pass for the sample when the rack moves, or a tube is missing.
+        """
+        (x, y, width, height), correlation = self.box, self._correlations(edges)
+        rows, columns = np.nonzero(correlation >= LOOK_ALIKE * correlation[y, x])
+        is_apart = (np.abs(columns - x) > width) | (np.abs(rows - y) > height)
+        if not is_apart.any():
+            return self
+        left, top, across, down = self.window
+        corner = np.maximum([left + columns.min() - x, top + rows.min() - y], 0)
+        far = np.minimum(
+            [left + across + columns.max() - x, top + down + rows.max() - y], self.size
+        )
+        window = int(corner[0]), int(corner[1]), int(far[0] - corner[0]), int(far[1] - corner[1])
+        return replace(self, window=window, template=edges[within(window)].copy())
+
+    def _correlations(self, edges: np.ndarray) -> np.ndarray:
+        """The normalised cross-correlation, by each place of the box's corner that is in view."""
         (x, y, width, height), (left, top, across, down) = self.box, self.window
         before = y - top, x - left
         after = down - height - before[0], across - width - before[1]
@@ -86,10 +113,7 @@ class Site:
             for power in (padded, padded**2)
         )
         variances = (square - mean**2 + FLAT**2) * (pattern.var() + FLAT**2)
-        correlation = covariance / np.sqrt(variances)
-        distance = np.hypot(np.arange(rows)[:, None] - y, np.arange(columns) - x) / max(self.size)
-        row, column = divmod(int(np.argmax(correlation - MOVE_COST * distance)), columns)
-        return Match(column - x, row - y, float(correlation[row, column]))
+        return covariance / np.sqrt(variances)
 
     def box_in(self, photo: Photo) -> Box:
         """The sample's box, in the pixels of `photo.rgb`."""
