@@ -20,6 +20,7 @@ from reelib.io.units import plain
 DAYS_TO_TRUST_ORDER = 8
 LONGEST_CELL = 60
 FARTHEST_ZONE = 14 * 60  # minutes from UTC
+SAMPLING_ROUND = pd.Timedelta(hours=2)  # assumed: the longest walk along the cascade
 _CELLS_AT_ONCE = 50_000
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
@@ -152,22 +153,24 @@ def with_clock(dates: pd.Series, clocks: pd.Series) -> pd.Series:
     return pd.Series(joined, dates.index, dtype=object, name="time")
 
 
-def past_midnight(moments: pd.Series, date_rows: pd.Series) -> pd.Series:
-    """Move the night's rows to the next day, where a day's shifts stand under one written date.
+def past_midnight(moments: pd.Series, date_rows: pd.Series, places: pd.Series) -> pd.Series:
+    """Add a day wherever the clock falls back by half a day or more, under one written date.
 
-    Such rows are earlier than the date's first, and the clock fell back by half a day or more to
-    reach them. A table with the newest date first is left as it is.
+    `places` say what each row is of, such as its stage: a sheet may give one place's whole day,
+    and then start again with the next. A table with the newest date first is left as it is.
     """
-    if date_rows.is_unique or not pd.api.types.is_datetime64_any_dtype(moments):
+    known = moments.dropna()
+    if date_rows.is_unique or not pd.api.types.is_datetime64_any_dtype(moments) or known.empty:
         return moments
-    by_date = moments.dropna().groupby(date_rows)
-    is_earlier = moments.dropna() < by_date.transform("first")
-    falls_back = is_earlier & (by_date.diff() <= pd.Timedelta(hours=-12))
-    if not falls_back.any() or by_date.first().iloc[-1] < by_date.first().iloc[0]:
+    date_rows, places = date_rows[known.index], places[known.index]
+    first = known.groupby(date_rows).transform("first")
+    if first.iloc[-1] < first.iloc[0]:
         return moments
-    is_night = is_earlier & falls_back.groupby(date_rows).cummax().astype(bool)
-    is_night = is_night.reindex(moments.index, fill_value=False)
-    return moments.mask(is_night, moments + pd.Timedelta(days=1))
+    is_new_place = ~pd.concat([date_rows, places], axis=1).duplicated()
+    runs = (is_new_place & (known >= first - SAMPLING_ROUND)).cumsum()
+    falls_back = known.groupby(runs).diff() <= pd.Timedelta(hours=-12)
+    days = falls_back.groupby(runs).cumsum().reindex(moments.index, fill_value=0)
+    return moments + days.to_numpy().astype("m8[D]")
 
 
 def _plain_lines(texts: list[str]) -> list[str]:

@@ -79,6 +79,8 @@ def _by_rows(table: pd.DataFrame) -> tuple[list[str], dict[str, float]]:
     labels = [name for name in text if text[name].map(element_of).any()]
     unit_columns = [name for name in text if _UNIT.fullmatch(units.plain(name))]
     amounts = [name for name in text if np.isfinite(split_bounds(text[name].tolist())[0]).any()]
+    serial = np.arange(1, len(text) + 1)
+    amounts = [name for name in amounts if not np.array_equal(table[name], serial)] or amounts
     if not labels or len(amounts) != 1:
         raise ValueError(
             "give the ore as one row with columns such as oxide_La, or as a column of oxides "

@@ -25,21 +25,22 @@ class TimeColumn:
     """A table's times as text, the positions of the columns that gave them, and their remark.
 
     `date_rows` has the row in which each row's date is written, if that has a column of its own.
+    `places` then say what each row is of.
     """
 
     text: pd.Series
     positions: list[int]
     remark: str
     date_rows: pd.Series | None = None
+    places: pd.Series | None = None
 
     def read(self, usual_marks: set[str], rows: pd.Series | None = None) -> dates.Times:
         """The times of all the rows, or of those marked in `rows`."""
         text = self.text if rows is None else self.text[rows]
         found = dates.read_times(text, self.remark, usual_marks)
-        if self.date_rows is None:
+        if self.date_rows is None or self.places is None:
             return found
-        date_rows = self.date_rows[found.values.index]
-        return replace(found, values=dates.past_midnight(found.values, date_rows))
+        return replace(found, values=dates.past_midnight(found.values, self.date_rows, self.places))
 
 
 def open_grids(path: str | Path, renaming: Renaming, encoding: str | None) -> list[Grid]:
@@ -97,8 +98,12 @@ def find_time(text: pd.DataFrame, found: Sequence[Meaning]) -> TimeColumn | None
             joined = dates.with_clock(text.iloc[:, dated[0]], text.iloc[:, clocks[0]])
             remark = f"{found[dated[0]].remark} {found[clocks[0]].remark}".strip()
             is_dated = text.iloc[:, dated[0]].str.strip() != ""
+            if is_dated.all():
+                return TimeColumn(joined, [dated[0], clocks[0]], remark)
             date_rows = text.index.to_series().where(is_dated).ffill()
-            return TimeColumn(joined, [dated[0], clocks[0]], remark, date_rows)
+            return TimeColumn(
+                joined, [dated[0], clocks[0]], remark, date_rows, _places(text, positions)
+            )
         filled = [j for j in positions if holds(text.iloc[:, j], bool)]
         chosen = with_clock or filled
         if len(chosen) != 1:
@@ -110,6 +115,16 @@ def find_time(text: pd.DataFrame, found: Sequence[Meaning]) -> TimeColumn | None
     if not positions:
         return None
     return TimeColumn(text.iloc[:, positions[0]], positions, found[positions[0]].remark)
+
+
+def _places(text: pd.DataFrame, time_positions: list[int]) -> pd.Series:
+    """Each row's stage and other labels as one text. A blank label is the one above it."""
+    places = pd.Series("", text.index)
+    for j, (header, column) in enumerate(text.items()):
+        is_label = columns.known(str(header)) == "stage" or not holds(column, cells.is_number)
+        if is_label and j not in time_positions:
+            places += "|" + column.mask(column == "").ffill().fillna("").astype(str)
+    return places
 
 
 def time_entry(file: str, text: pd.DataFrame, time: TimeColumn, read: dates.Times) -> ColumnRead:

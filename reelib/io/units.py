@@ -139,5 +139,11 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
     return f"{text[: last.start()]} {text[last.end() :]}".strip(), _unit(last)
 
 
+def find_units(text: str) -> list[tuple[str, Unit, str]]:
+    """Each unit in a text, between the plain text before it and after it."""
+    text = plain(text)
+    return [(text[: one.start()], _unit(one), text[one.end() :]) for one in _WITHIN.finditer(text)]
+
+
 def _unit(match: re.Match) -> Unit:
     return _SPELLINGS[int(str(match.lastgroup)[1:])][1]

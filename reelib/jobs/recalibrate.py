@@ -130,10 +130,11 @@ def show_change(
     held_out = mended.held_out.readings(list(standards.assays)).reindex(standards.X.index)
     left_out = mended.sensor.left_out_.drop_duplicates("row").set_index("row")["reason"]
     notes = left_out.reindex(after.index).fillna(after["note"])
+    n_refused = int((standards.old.check(standards.X) != "").sum())
     sentences = []
     for target, limit in standards.limits.items():
         score = scores.Score.of(standards.assays[target], held_out[target], limit)
-        sentences.append(_comparison(score, before[f"{target}_predicted"]))
+        sentences.append(_comparison(score, before[f"{target}_predicted"], n_refused))
         readings = {
             "row": standards.X.index,
             "assay": standards.assays[target],
@@ -162,7 +163,7 @@ def show_photos(standards: NewStandards, mended: Mended, report: Report[Paramete
     sections.show_columns(standards.table, standards.headers, report)
 
 
-def _comparison(score: scores.Score, before: pd.Series) -> str:
+def _comparison(score: scores.Score, before: pd.Series, n_refused: int) -> str:
     if score.read.empty:
         return (
             f"The sensor is mended, but untested on {score.target}: a test needs four or more "
@@ -173,7 +174,10 @@ def _comparison(score: scores.Score, before: pd.Series) -> str:
         f"On standards that it did not see, the mended sensor reads {score.target} with an RMSE of "
         f"{readable(score.rmse, 3)}, in that column's unit."
     )
-    if np.isfinite(old):
+    if n_refused:
+        forced = f"; made to answer, its RMSE is {readable(old, 3)}" if np.isfinite(old) else ""
+        text += f" The old one refuses {n_refused} of the {len(before)} photos{forced}."
+    elif np.isfinite(old):
         text += f" The old one's is {readable(old, 3)}"
         text += ", so mending has not helped." if old <= score.rmse else "."
     return f"{text} {score.verdict()}"

@@ -57,6 +57,8 @@ def test_an_ore_reads_the_same_however_it_is_written(text, tmp_path):
     "text",
     [
         "Element,mol %\nLa,50\nY,50\n",
+        "Unit: mol%\nElement,Content\nLa,50\nY,50\n",
+        "No.,Element,mol %\n1,La,50\n2,Y,50\n",
         "Element,mol/L\nLa,0.7\nY,0.7\n",
         "Element,Metal (mg/kg)\nLa,138905\nY,88906\n",
         "Element,g/L\nLa,138.905\nY,88.906\n",
