@@ -96,6 +96,7 @@ def against_do_mpc(twin: CascadeTwin) -> Row:
 
 
 def measure() -> Iterator[Row]:
+    afresh(fit, 3)  # compiling takes more memory than a fit, so it has a process of its own
     short, long = afresh(fit, FIT_DAYS), afresh(fit, 10 * FIT_DAYS)
     size = f"{FIT_DAYS} days of 40 stages and 4 elements, in {short.megabytes:.0f} MB"
     yield Row("CascadeTwin.fit", size, f"the aim, {FIT_AIM_S:g} s", short.seconds, FIT_AIM_S, 1)
