@@ -66,6 +66,7 @@ def fitted(request, tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks_on_the_model_that_takes_arrays():
+    np.random.seed(0)  # one check shuffles its rows with the global generator
     model = SAEMBDFFN(**SMALL, refuse=False)
     results = check_estimator(model, expected_failed_checks=CANNOT_APPLY, on_skip=None)
     assert {it["check_name"] for it in results if it["status"] == "xfail"} == set(CANNOT_APPLY)

@@ -21,6 +21,9 @@ BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 # The shifts and factors of MurmurHash3's last step.
 _MURMUR_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
 _ROWS_AT_ONCE = 4096  # so that the hidden units stay in the cache, which halves a large prediction
+# Rows left over from a block are summed in another order, so a row's last digit would depend on its
+# place. The rows are padded to whole blocks.
+_ROWS_IN_A_BLOCK = 16
 _BUILDING = threading.Lock()
 
 
@@ -80,10 +83,12 @@ class Program:
     def predict(self, flat: Any, X: np.ndarray) -> np.ndarray:
         """The outputs, without dropout."""
         tf, _ = backend()
-        weights, rows = tf.convert_to_tensor(flat), np.asarray(X, np.float32)
-        batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        outputs = [self._forward(weights, tf.convert_to_tensor(batch)).numpy() for batch in batches]
-        return np.concatenate(outputs, dtype=float)
+        weights, outputs = tf.convert_to_tensor(flat), []
+        rows = np.zeros((len(X) + -len(X) % _ROWS_IN_A_BLOCK, *X.shape[1:]), np.float32)
+        rows[: len(X)] = X
+        for batch in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+            outputs.append(self._forward(weights, tf.convert_to_tensor(batch)).numpy())
+        return np.concatenate(outputs, dtype=float)[: len(X)]
 
     def epoch(self, *tensors: Any) -> list[Any]:
         """Run `_epoch`, which is compiled once for each size of its arguments."""

@@ -82,6 +82,7 @@ def test_a_survey_may_have_a_group_over_its_elements(tmp_path, group):
     assert read_log(path)[["aqueous_5_Nd", "aqueous_9_Nd"]].iloc[0].tolist() == [0.6, 0.9]
 
 
+@pytest.mark.filterwarnings("ignore:Not recognised")
 def test_a_point_in_a_semicolon_file_needs_a_clue(read):
     with pytest.raises(ValueError, match="'1.020' can be read in two ways"):
         read(f"time;feed (L/h)\n{ROW};980\n2026-03-02 08:00;1.020\n")

@@ -112,7 +112,8 @@ def test_a_folders_readings_go_into_a_log_as_they_are(sensor, tmp_path):
     assert "Read 3 of 4 samples." in text and "stage35.jpg is not a JPEG" in text
     assert str(tmp_path) not in text + found.to_csv()
 
-    log = reelib.read_log(tmp_path / "out/predictions.csv")
+    with pytest.warns(UserWarning, match="2 photos have no phase"):
+        log = reelib.read_log(tmp_path / "out/predictions.csv")
     assert log.time.dt.strftime("%d %H:%M").tolist() == ["04 08:15", "04 09:00", "04 10:30"]
     read = np.diag(log[[f"{at}_Nd_in_PrNd" for at in ("aqueous_20", "aqueous_25", "organic_30")]])
     np.testing.assert_allclose(100 * read, ND, atol=1)
