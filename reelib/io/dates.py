@@ -160,7 +160,7 @@ def past_midnight(moments: pd.Series, date_rows: pd.Series, places: pd.Series) -
     and then start again with the next. A table with the newest date first is left as it is.
     """
     known = moments.dropna()
-    if date_rows.is_unique or not pd.api.types.is_datetime64_any_dtype(moments) or known.empty:
+    if not pd.api.types.is_datetime64_any_dtype(moments) or known.empty:
         return moments
     date_rows, places = date_rows[known.index], places[known.index]
     first = known.groupby(date_rows).transform("first")

@@ -154,7 +154,7 @@ def _whole_header(
                 raise ValueError(_second_header(rows[0]))
             break
         rows = rows[1:]
-    above = [(row + 1, _row(grid, row)) for row in filled[filled < last_names].tolist()]
+    above = [_row(grid, row) for row in filled[filled < last_names]]
     header = with_units_above(header, above, renaming)
     return header[: max(grid.lengths[top], len(np.trim_zeros([*map(bool, header)], "b")))], rows
 

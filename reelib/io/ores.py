@@ -62,9 +62,7 @@ def read_ore(table: pd.DataFrame) -> Ore:
     weights = by_element((name.removeprefix("feed_"), _numbers(table, name)[0]) for name in used)
     if used and not oxides:
         grams = {element: share * oxide_mass(element) for element, share in weights.items()}
-        # Scaled to the fractions' own total, so that a feed which misses 1 is still noticed.
-        scale = sum(weights.values()) / (sum(grams.values()) or 1)
-        weights = {element: scale * mass for element, mass in grams.items()}
+        weights = _scaled(grams, sum(weights.values()))
     if not used:
         used, weights = _by_rows(table)
 
@@ -95,7 +93,7 @@ def _by_rows(table: pd.DataFrame) -> tuple[list[str], dict[str, float]]:
     given = by_element(zip(text[label], values, strict=True))
 
     cell_units = text[unit_columns[0]] if unit_columns else pd.Series("", text.index)
-    sizes, weights, kinds = [], [], set()
+    sizes, weights, kinds = [], {}, set()
     for row, (element, value) in zip(text.index, given.items(), strict=True):
         words = f"{label} {text.at[row, label]} {amount} {cell_units[row]}"
         unit = units.split_unit(split_basis(cell_units[row] or amount)[0])[1]
@@ -106,12 +104,15 @@ def _by_rows(table: pd.DataFrame) -> tuple[list[str], dict[str, float]]:
         if len(kinds) > 1:
             raise ValueError(f"row {row}: its unit is not of the same kind as the others'")
         sizes.append(100 * unit.to_standard(value) if unit else value)
-        weights.append(sizes[-1] * oxide_per_unit)
-    # Scaled to the shares' own total, so that an ore which misses 100 % is still noticed.
+        weights[element] = sizes[-1] * oxide_per_unit
     total = 100 if kind.endswith("a litre") else sum(sizes)
-    scale = total / (sum(weights) or 1)
-    scaled = {element: scale * weight for element, weight in zip(given, weights, strict=True)}
-    return [label, amount, *unit_columns[:1]], scaled
+    return [label, amount, *unit_columns[:1]], _scaled(weights, total)
+
+
+def _scaled(weights: dict[str, float], total: float) -> dict[str, float]:
+    """Weights with the total that was given, so that an ore which misses the whole is noticed."""
+    scale = total / (sum(weights.values()) or 1)
+    return {element: scale * weight for element, weight in weights.items()}
 
 
 def _as_oxide(element: str, unit: units.Unit | None, words: str) -> tuple[str, float]:

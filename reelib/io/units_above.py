@@ -18,22 +18,22 @@ _AMOUNT = re.compile("content|assay|amount|grade|result|含量|配分|结果")
 
 
 def with_units_above(
-    header: list[str], rows_above: Sequence[tuple[int, list[str]]], renaming: Renaming
+    header: list[str], rows_above: Sequence[list[str]], renaming: Renaming
 ) -> list[str]:
     """Give each column that states no unit its group's, or else the titles', if it can have it.
 
-    `rows_above` have their numbers, and run from the top down.
+    `rows_above` run from the top down.
     """
     if any(columns.key(name) in ("unit", "units", "单位") for name in header):
         return header
     of_groups: list[list[Unit]] = [[] for _ in header]
     of_titles: list[Unit] = []
-    for number, row in rows_above:
+    for number, row in enumerate(rows_above, 1):
         line = units.plain(" ".join(row))
         is_announced = any(_ANNOUNCED.search(before) for before, _, _ in units.find_units(line))
         if any(map(cells.is_number, row)) and not is_announced:
             continue  # a list of settings, each with its own unit
-        is_title = is_announced or not any(row[1:]) or number != rows_above[-1][0]
+        is_title = is_announced or not any(row[1:]) or number < len(rows_above)
         if is_title:
             of_titles += _stated(row)
         else:

@@ -130,7 +130,7 @@ def show_change(
     held_out = mended.held_out.readings(list(standards.assays)).reindex(standards.X.index)
     left_out = mended.sensor.left_out_.drop_duplicates("row").set_index("row")["reason"]
     notes = left_out.reindex(after.index).fillna(after["note"])
-    n_refused = int((standards.old.check(standards.X) != "").sum())
+    n_refused = int((before["note"] != "").sum())
     sentences = []
     for target, limit in standards.limits.items():
         score = scores.Score.of(standards.assays[target], held_out[target], limit)

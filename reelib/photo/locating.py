@@ -189,20 +189,21 @@ class _Search:
             if refined.response.merit < NEARLY * best.response.merit:
                 break
             best = refined
-        wider = self.follow(
-            best.site.with_look_alikes(_aligned(self.edges, best.matches).mean(axis=0))
-        )
-        # The look-alikes help only if they move with the sample.
-        pairs = zip(wider.matches, best.matches, strict=True)
-        gaps = [np.hypot(one.right - other.right, one.down - other.down) for one, other in pairs]
-        if (
-            max(gaps) <= INSET * min(best.site.box[2:]) + 1
-            or wider.response.merit > best.response.merit
-        ):
-            best = wider
+        best = self._with_look_alikes(best)
         # A new photo may match half as well as the standards do, or somewhat worse than the worst.
         worst = min(match.correlation for match in best.matches)
         return replace(best.site, least_correlation=min(0.5 * best.correlation, 0.8 * worst))
+
+    def _with_look_alikes(self, best: _Candidate) -> _Candidate:
+        """Take look-alikes into the template, if there are any and they move with the sample."""
+        site = best.site.with_look_alikes(_aligned(self.edges, best.matches).mean(axis=0))
+        if site is best.site:
+            return best
+        wider = self.follow(site)
+        pairs = zip(wider.matches, best.matches, strict=True)
+        gaps = [np.hypot(one.right - other.right, one.down - other.down) for one, other in pairs]
+        move_together = max(gaps) <= INSET * min(best.site.box[2:]) + 1
+        return wider if move_together or wider.response.merit > best.response.merit else best
 
 
 def _site_of(mask: np.ndarray, edges: np.ndarray) -> Site:

@@ -68,6 +68,11 @@ class Patch:
         """Whether the other patch lies within this one's box."""
         return cv2.boundingRect(self.mask | other.mask) == cv2.boundingRect(self.mask)
 
+    def is_coloured(self, white: np.ndarray) -> bool:
+        """Whether it has another hue than this white has in the shade."""
+        shaded = white * self.colour.sum() / (white.sum() + 1e-9)
+        return bool(np.ptp(self.colour - shaded) > DISTINCT_HUE)
+
     @property
     def rim(self) -> float:
         """The share of the frame's edge that it covers."""
@@ -144,7 +149,7 @@ def rival_hues(rgb: np.ndarray) -> np.ndarray:
         for patch in patches
         if patch.area > SMALLEST_COLOURED
         and not (patch.holds(liquid) or liquid.holds(patch) or patch.rim > AT_FRAME_EDGE)
-        and np.ptp(patch.colour - white * patch.colour.sum() / (white.sum() + 1e-9)) > DISTINCT_HUE
+        and patch.is_coloured(white)
     ]
     return np.reshape(hues, (-1, 3))
 
@@ -191,8 +196,7 @@ def _most_like_liquid(patches: list[Patch]) -> Patch:
 
     def possible(patch: Patch) -> bool:
         # In a tight crop the outer patch is the liquid, and the rest is bubbles, glare or panel.
-        shaded = outer.colour * patch.colour.sum() / (outer.colour.sum() + 1e-9)
-        coloured = np.ptp(patch.colour - shaded) > DISTINCT_HUE
+        coloured = patch.is_coloured(outer.colour)
         speck = patch.area < (SMALLEST_COLOURED if coloured else SMALLEST_GREY)
         paler = np.ptp(outer.colour) > max(np.ptp(patch.colour), COLOURED_SURROUND)
         lighter = (patch.colour > outer.colour).all() or patch.rim > AT_FRAME_EDGE

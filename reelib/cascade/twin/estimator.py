@@ -20,7 +20,7 @@ from reelib.cascade.twin.filter import Estimates, Filter
 from reelib.cascade.twin.fitting import fit_twin
 from reelib.cascade.twin.follower import Follower, Present
 from reelib.cascade.twin.history import FLOWS, History
-from reelib.cascade.twin.model import Layout, TwinModel
+from reelib.cascade.twin.model import InputSeries, Layout, TwinModel
 from reelib.cascade.twin.reading import (
     MAX_SPAN,
     MAX_YEARS,
@@ -123,6 +123,7 @@ class CascadeTwin(BaseEstimator):
                 f"the log has assays, such as aqueous_25, at {assay_times} times; a fit needs at "
                 f"least {LEAST_ASSAY_TIMES}"
             )
+        inputs = priors.input_series(history)
         layout = Layout(
             n_stages=int(self.n_stages),
             feed_stage=int(self.feed_stage),
@@ -131,12 +132,12 @@ class CascadeTwin(BaseEstimator):
             extracted=extracted,
             usual_flows=np.median(history.flows[history.running], axis=0),
             highest_flows=highest_flows,
-            usual_feed_mol_l=float(np.exp(priors.input_series(history)["feed_mol_l"].usual)),
+            usual_feed_mol_l=float(np.exp(inputs["feed_mol_l"].usual)),
             step_minutes=priors.step_minutes(history),
         )
         assayed = Quantities.named(history.columns.assays, elements, extracted, layout.n_stages)
         review.check_numbering(history, assayed, layout)
-        self.model_ = _fit_without_slips(layout, history, self._known(log, layout, history))
+        self.model_ = _fit_without_slips(layout, history, inputs, self._known(log, layout, history))
         if self.model_.misfit:
             warnings.warn(self.model_.misfit, stacklevel=4)
         return self
@@ -387,10 +388,11 @@ class CascadeTwin(BaseEstimator):
         return known
 
 
-def _fit_without_slips(layout: Layout, history: History, known: priors.Known) -> TwinModel:
+def _fit_without_slips(
+    layout: Layout, history: History, inputs: dict[str, InputSeries], known: priors.Known
+) -> TwinModel:
     """It takes a model to tell a slip from an upset, so a first fit takes lone leaps for slips."""
-    found = find_excursions(history, priors.input_series(history))
-    lone = [one for one in found if len(one.balanced) == 1]
+    lone = [one for one in find_excursions(history, inputs) if len(one.balanced) == 1]
     model = fit_twin(layout, without(history, lone), known)
     judged = Judge(Filter(model, history.columns)).excursions(history)
     slips = [one for one in judged if one.is_slip]

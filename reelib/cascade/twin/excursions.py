@@ -139,8 +139,7 @@ def _just_before(
     filter: Filter, history: History, excursion: Excursion, since: tuple[int, Belief] | None
 ) -> tuple[int, Belief]:
     """The last tick of the filter's clock before an excursion, and the belief then."""
-    step = filter.model.layout.step_minutes * HOUR // 60
-    tick = max(excursion.time // step * step, history.start)
+    tick = filter.model.layout.last_tick(excursion.time, history.start)
     return tick, filter.follow(history, tick, since).belief
 
 

@@ -203,7 +203,7 @@ class Filter:
         Steps end at each measurement and on a fixed clock. A moment between two is reached by a
         step aside, so that asking for one estimate never changes another.
         """
-        step = self.model.layout.step_minutes * HOUR // 60
+        step = self.model.layout.step
         start, belief = (since[0], copy(since[1])) if since else (history.start, self.start())
         times = history.measurements.time
         taken = slice(

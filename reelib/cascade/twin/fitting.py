@@ -17,7 +17,7 @@ from scipy.special import expit
 from reelib.cascade.case import beta_columns
 from reelib.cascade.twin import priors, review
 from reelib.cascade.twin.filter import DEFAULT_NOISE, Filter, Innovations
-from reelib.cascade.twin.history import HOUR, STRENGTHS, History
+from reelib.cascade.twin.history import STRENGTHS, History
 from reelib.cascade.twin.model import AssayNoise, Layout, ProcessNoise, TwinModel
 from reelib.cascade.twin.priors import FixedPrior, Known
 
@@ -34,7 +34,7 @@ STUDENT_DEGREES = 3  # of the prior on the stages' offsets: most are alike, and 
 
 def fit_twin(layout: Layout, history: History, known: Known) -> TwinModel:
     """Learn a plant from its history."""
-    history = _thinned(history, layout.step_minutes * HOUR // 60)
+    history = _thinned(history, layout.step)
     prior = priors.fixed_prior(layout, history, known)
     usual = ProcessNoise(meter_noise=priors.meter_noise(history))
     inputs = priors.input_series(history)

@@ -37,8 +37,7 @@ class Follower:
         """Filter the whole history, from the last checkpoint up to which it is unchanged."""
         excursions = self._judge.excursions(history)
         history = without(history, [one for one in excursions if one.is_slip])
-        step = self.filter.model.layout.step_minutes * HOUR // 60
-        last_tick = max(history.end // step * step, history.start)
+        last_tick = self.filter.model.layout.last_tick(history.end, history.start)
         kept = [point for point in self._checkpoints if point.time <= last_tick]
         while kept and not history.until(kept[-1].time).equals(kept[-1].history):
             kept.pop()

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from reelib.cascade.case import beta_columns
+from reelib.cascade.twin.history import HOUR
 
 # The fixed parameters before the βs, in the order of `kernels.balances`.
 SCALARS = (
@@ -44,6 +45,15 @@ class Layout:
     def products(self) -> list[str]:
         """The assays of the aqueous product, and of the organic one."""
         return ["aqueous_1", f"organic_{self.n_stages}"]
+
+    @property
+    def step(self) -> int:
+        """The milliseconds between ticks of the filter's clock."""
+        return self.step_minutes * HOUR // 60
+
+    def last_tick(self, time: int, start: int) -> int:
+        """The clock's last tick by this time, or the log's start if that is later."""
+        return max(time // self.step * self.step, start)
 
     @property
     def usual_feed_mol_h(self) -> float:
